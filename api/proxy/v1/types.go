@@ -1,0 +1,58 @@
+// Package v1 describes proxy.fleetauth.io/v1, the aggregated API that the gateway serves.
+//
+// +kubebuilder:skip
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Names in the aggregated API.
+const (
+	Group        = "proxy.fleetauth.io"
+	Version      = "v1"
+	GroupVersion = Group + "/" + Version
+	// ProxyResource is the resource that a grant covers.
+	ProxyResource = "clusters/proxy"
+	// Root is the path under which the API is served.
+	Root = "/apis/" + GroupVersion
+	// AccessibleClustersPath lists the clusters that the caller may enter; with "/NAME" it gets one.
+	AccessibleClustersPath = Root + "/accessibleclusters"
+)
+
+// ProxyPath returns the path, on the hub or on the gateway's own port, that leads to a member.
+func ProxyPath(cluster string) string {
+	return Root + "/clusters/" + cluster + "/proxy"
+}
+
+// AccessibleCluster is a cluster that the caller may enter, and as whom.
+type AccessibleCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Available says whether the gateway would proxy to the cluster now.
+	Available bool `json:"available"`
+	// Access has one entry for each identity that the caller can have there.
+	Access []Access `json:"access"`
+}
+
+// Access is the identity that a member sees for some verbs, and why.
+type Access struct {
+	// Verbs on clusters/proxy for which this identity is sent.
+	Verbs []string `json:"verbs"`
+	// User is the name that the member sees.
+	User string `json:"user"`
+	// Groups are the groups that are sent.
+	Groups []string `json:"groups,omitempty"`
+	// DroppedGroups are the caller's groups that no grant names.
+	DroppedGroups []string `json:"droppedGroups,omitempty"`
+	// Bindings are the grants that match, each as Kind/name.
+	Bindings []string `json:"bindings"`
+	// ExpiresAt is when the first of those grants expires.
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+}
+
+// AccessibleClusterList is a list of AccessibleClusters.
+type AccessibleClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []AccessibleCluster `json:"items"`
+}

@@ -1,0 +1,62 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Names of the install on the hub.
+const (
+	DefaultNamespace     = "fleetauth-system"
+	OperatorAccount      = "fleetauth"
+	GatewayService       = "fleetauth-gateway"
+	GatewayTLSSecret     = "fleetauth-gateway-tls"
+	APIServiceName       = "v1.proxy.fleetauth.io"
+	ClusterFinalizer     = "fleetauth.io/member-rbac"
+	DefaultJoinNamespace = "fleetauth-members"
+)
+
+// Names in each member.
+const (
+	// ManagerName names the account that writes RBAC, and the roles and bindings that let it.
+	ManagerName = "fleetauth-manager"
+	// ImpersonatorName names the account that carries callers' requests, and its roles and bindings.
+	ImpersonatorName = "fleetauth-impersonator"
+)
+
+// Keys in the two Secrets of a Cluster.
+const (
+	SecretKeyToken    = "token"
+	SecretKeyCABundle = "caBundle"
+	SecretKeyCACert   = "ca.crt"
+)
+
+// ManagedBy is the label that says which part of fleetauth wrote an object. Each part removes only
+// objects with its own value, which is what lets a hub be its own member.
+const ManagedBy = "fleetauth.io/managed-by"
+
+// Values of ManagedBy.
+const (
+	// ByReconciler marks the RBAC and the namespaces that the operator writes in a member.
+	ByReconciler = "reconciler"
+	// ByFleetBinding marks the grant that the operator writes on the hub for a FleetBinding.
+	ByFleetBinding = "fleetbinding"
+	// ByJoin marks what `kubectl fleetauth join` writes. Only Secrets so marked are renewed.
+	ByJoin = "join"
+)
+
+// Other labels and annotations.
+const (
+	// LabelFleetBinding names the FleetBinding that an RBAC object serves.
+	LabelFleetBinding = "fleetauth.io/fleetbinding"
+	// LabelCluster names the Cluster that join made a Secret for.
+	LabelCluster = "fleetauth.io/cluster"
+	// AnnotationTokenLifetime holds, on a Secret, the lifetime to ask for at renewal, as a Go duration.
+	AnnotationTokenLifetime = "fleetauth.io/token-lifetime" //nolint:gosec // A key, not a credential.
+	// AnnotationRenewedAt holds, on a Secret, when the operator renewed its token, by the hub's clock.
+	// Whoever else replaces the token should remove it.
+	AnnotationRenewedAt = "fleetauth.io/renewed-at"
+)
+
+// WrittenBy reports whether the operator wrote an RBAC object in the given part. The mark is kept
+// as a label and as an annotation, so that an object which loses one is still repaired and pruned.
+func WrittenBy(object metav1.Object, part string) bool {
+	return object.GetLabels()[ManagedBy] == part || object.GetAnnotations()[ManagedBy] == part
+}

@@ -1,0 +1,5 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- bases/fleetauth.io_clusters.yaml
+- bases/fleetauth.io_fleetbindings.yaml

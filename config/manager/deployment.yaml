@@ -1,0 +1,78 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fleetauth
+  namespace: fleetauth-system
+spec:
+  # While no replica serves, namespaces on the hub cannot finish deleting.
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetauth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fleetauth
+    spec:
+      serviceAccountName: fleetauth
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: fleetauth
+      containers:
+      - name: fleetauth
+        image: fleetauth:dev
+        args:
+        - --leader-elect
+        - --namespace=$(POD_NAMESPACE)
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        ports:
+        - name: gateway
+          containerPort: 8443
+        - name: metrics
+          containerPort: 8444
+        - name: health
+          containerPort: 8081
+        readinessProbe:
+          periodSeconds: 2
+          timeoutSeconds: 2
+          httpGet:
+            path: /readyz
+            port: health
+        livenessProbe:
+          periodSeconds: 20
+          timeoutSeconds: 5
+          httpGet:
+            path: /healthz
+            port: health
+        lifecycle:
+          # Keeps serving until the hub has seen this pod leave the Service.
+          preStop:
+            sleep:
+              seconds: 5
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]

@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- service_account.yaml
+- role.yaml
+- role_binding.yaml
+- delegated_auth.yaml
+- accessible_clusters.yaml
+- metrics_reader.yaml

@@ -1,0 +1,76 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/member"
+)
+
+// finalize lets a deleted Cluster go once the member has confirmed that its RBAC is gone.
+func (r *ClusterReconciler) finalize(ctx context.Context, p *pass) error {
+	p.state.stopMonitor()
+	if !controllerutil.ContainsFinalizer(p.cluster, v1alpha1.ClusterFinalizer) {
+		return nil
+	}
+	var err error
+	switch {
+	case p.cluster.Status.Identity == "":
+		// Nothing is written before an identity is recorded.
+	case p.cluster.Spec.Suspend:
+		r.event(p.cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended, so the member keeps "+r.leftovers(ctx, p.cluster))
+	default:
+		err = r.clear(ctx, p.cluster)
+	}
+	if failure := (*member.Failure)(nil); errors.As(err, &failure) {
+		stuck := *failure
+		stuck.Message = "the member's RBAC is not removed yet (to let go and leave it there, set spec.suspend): " + failure.Message
+		r.outcomes.record(p.cluster.Name, p.outcomes(&stuck))
+		return errors.Join(r.publish(ctx, p, &stuck), failure)
+	} else if err != nil {
+		return err
+	}
+	return r.editFinalizer(ctx, p.cluster, controllerutil.RemoveFinalizer)
+}
+
+func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster) error {
+	connection, err := r.Registry.Connect(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	identity, failure := connection.Identity(ctx)
+	if failure == nil && r.claim(cluster.Name, identity) == cluster.Name {
+		failure = connection.RemoveAll(ctx)
+	}
+	if failure != nil {
+		return failure
+	}
+	return nil
+}
+
+func (r *ClusterReconciler) leftovers(ctx context.Context, cluster *v1alpha1.Cluster) string {
+	labelled := fmt.Sprintf("the roles and bindings labelled %s=%s", v1alpha1.ManagedBy, v1alpha1.ByReconciler)
+	// A Cluster is often suspended because its member is dead, so the list is not waited for.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	connection, err := r.Registry.Connect(ctx, cluster)
+	if err != nil {
+		return labelled
+	}
+	deletions, failure := connection.Leftovers(ctx)
+	if failure != nil {
+		return labelled
+	}
+	keys := make([]grant.Key, len(deletions))
+	for i, deletion := range deletions {
+		keys[i] = deletion.Key
+	}
+	return fmt.Sprintf("%s: %v", labelled, keys)
+}

@@ -1,0 +1,142 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/member"
+)
+
+// maxRaces is how many passes in a row may lose to a newer object before that is reported.
+const maxRaces = 5
+
+// sync plans the member's RBAC from its mirror, and writes what differs.
+func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mirror) error {
+	var plan grant.Plan
+	var changes []grant.Change
+	filled, failure := mirror.View(func(inventory *grant.Inventory) {
+		plan = p.roster.Plan(inventory)
+		changes = grant.Changes(inventory.Ours, plan.Objects)
+	})
+	if failure != nil {
+		return failure
+	}
+	if !filled {
+		// The mirror wakes this Cluster when it fills, but not if it never does.
+		r.queue.AddAfter(p.cluster.Name, 10*time.Second)
+		return errPending
+	}
+	if len(changes) > 0 && !p.state.writes.Allow() {
+		r.queue.AddAfter(p.cluster.Name, time.Duration((1-p.state.writes.Tokens())*float64(writePeriod)))
+		return errPending
+	}
+	changedAt := p.state.changedAt.Swap(nil)
+	p.problems = plan.Problems
+	if err := r.write(ctx, p, mirror, plan.NewNamespaces, changes); err != nil {
+		p.state.changedAt.Store(changedAt)
+		return err
+	}
+	if changedAt != nil && len(changes) > 0 {
+		r.Metrics.Propagation.Observe(time.Since(*changedAt).Seconds())
+	}
+	p.state.settled = plan.Objects
+	if plan.OverLimit != nil {
+		p.impersonatorFailed = true
+		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users", plan.OverLimit))
+	}
+	return nil
+}
+
+// write goes on past a refusal, so that one bad object holds up no other, and stops at a member that
+// does not answer.
+func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.Mirror, namespaces []string, changes []grant.Change) error {
+	var first *member.Failure
+	var repaired []grant.Key
+	raced := false
+	for _, change := range changes {
+		var failure *member.Failure
+		if change.Kind == grant.Role && slices.Contains(namespaces, change.Namespace) {
+			failure = p.connection.CreateNamespace(ctx, change.Namespace)
+		}
+		if failure == nil {
+			failure = mirror.Apply(ctx, change)
+		}
+		switch {
+		case failure == nil:
+			if settled, held := p.state.settled[change.Key]; held && !change.Delete && settled.Equal(change.Object) {
+				repaired = append(repaired, change.Key)
+			}
+		case failure.Condition != v1alpha1.ConditionSynced:
+			// Whether the member is reachable is for its monitor to say, with more patience.
+			p.problems, p.retry = nil, failure
+			return notSynced(v1alpha1.ReasonWriteFailed, failure.Message)
+		case failure.Raced && p.state.races < maxRaces:
+			raced = true
+		case p.refused(change, failure) && first == nil:
+			first = failure
+		}
+	}
+	r.reportDrift(p, repaired)
+	if raced {
+		p.state.races++
+		r.queue.AddAfter(p.cluster.Name, cacheLag)
+		return errPending
+	}
+	if p.retry == nil {
+		p.state.races = 0
+	}
+	if first != nil {
+		return first
+	}
+	return nil
+}
+
+// refused notes a write that the member refused, and reports whether it leaves the Cluster not
+// Synced. An object that a FleetBinding could not add is that FleetBinding's failure alone.
+func (p *pass) refused(change grant.Change, failure *member.Failure) bool {
+	p.retry = failure
+	if change.FleetBinding == "" {
+		p.impersonatorFailed = true
+		return true
+	}
+	p.problems[change.FleetBinding] = append(p.problems[change.FleetBinding], grant.Problem{Reason: failure.Reason, Message: failure.Message})
+	return change.ResourceVersion != ""
+}
+
+func (r *ClusterReconciler) reportDrift(p *pass, repaired []grant.Key) {
+	if len(repaired) > 0 {
+		r.Metrics.DriftRepairs.WithLabelValues(p.cluster.Name).Add(float64(len(repaired)))
+		r.event(p.cluster, corev1.EventTypeWarning, "DriftRepaired", fmt.Sprintf("put back what was changed in the member: %v", repaired))
+	}
+}
+
+// outcomes says how each FleetBinding fared in this member, those that should have left it too.
+func (p *pass) outcomes(failure *member.Failure) map[string]outcome {
+	results := map[string]outcome{}
+	for name, problems := range p.problems {
+		results[name] = outcome{problems: problems}
+	}
+	var shared []grant.Problem
+	if failure != nil && (p.problems == nil || p.impersonatorFailed) {
+		shared = []grant.Problem{{Reason: failure.Reason, Message: failure.Message}}
+	}
+	if p.problems == nil {
+		for _, name := range p.state.bound {
+			results[name] = outcome{problems: shared}
+		}
+	}
+	for _, b := range p.roster.FleetBindings {
+		results[b.Name] = outcome{b.Revision, slices.Concat(shared, p.problems[b.Name])}
+	}
+	if p.cluster.Status.Identity != "" {
+		p.state.bound = slices.Collect(maps.Keys(results))
+	}
+	return results
+}

@@ -1,0 +1,31 @@
+package controllers
+
+import (
+	"context"
+	"time"
+
+	"github.com/fleetauth/fleetauth/internal/index"
+	"github.com/fleetauth/fleetauth/internal/member"
+)
+
+// watch queues a Cluster when it, a grant on it, one of its Secrets or its member changes.
+func (r *ClusterReconciler) watch(ctx context.Context, q queue) error {
+	r.queue = q
+	r.monitor = func(name string, connection *member.Connection, wasReachable bool) *member.Monitor {
+		return member.StartMonitor(ctx, connection, wasReachable, func() { q.Add(name) })
+	}
+	r.Registry.OnChange(q.Add)
+	r.Index.Subscribe(ctx, func(change index.Change) {
+		now := time.Now()
+		for _, name := range change.Clusters {
+			if state := r.knownState(name); state != nil {
+				state.changedAt.CompareAndSwap(nil, &now)
+			}
+			q.Add(name)
+		}
+	})
+	for _, known := range r.Index.Members() {
+		q.Add(known.Name)
+	}
+	return nil
+}

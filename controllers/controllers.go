@@ -1,0 +1,100 @@
+// Package controllers reconciles Clusters and FleetBindings. The Cluster reconciler is the one writer
+// in a member; the FleetBinding reconciler writes only on the hub.
+package controllers
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/fleetauth/fleetauth/internal/index"
+	"github.com/fleetauth/fleetauth/internal/member"
+	"github.com/fleetauth/fleetauth/internal/metrics"
+)
+
+// +kubebuilder:rbac:groups=fleetauth.io,resources=clusters,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=fleetauth.io,resources=fleetbindings,verbs=get;list;watch
+// +kubebuilder:rbac:groups=fleetauth.io,resources=clusters/status;fleetbindings/status,verbs=update
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterroles;clusterrolebindings,verbs=get;list;watch;create;update;delete
+// The hub lets the operator write a grant only because it holds these verbs itself.
+// +kubebuilder:rbac:groups=proxy.fleetauth.io,resources=clusters/proxy,verbs=get;create;update;patch;delete
+
+// Fleet is what the reconcilers work with.
+type Fleet struct {
+	Hub      client.Client
+	Index    *index.Index
+	Registry *member.Registry
+	Events   events.EventRecorder
+	Metrics  *metrics.Metrics
+	// Clock times renewals and expiry.
+	Clock clock.WithDelayedExecution
+}
+
+const (
+	// A worker waits on one member at a time, so a hung member holds one. There are enough for a
+	// large fleet's share of them to hang at once.
+	clusterWorkers      = 1024
+	fleetBindingWorkers = 8
+	// cacheLag is how long to wait when a write shows that a cache is behind.
+	cacheLag = 100 * time.Millisecond
+)
+
+type queue = workqueue.TypedRateLimitingInterface[string]
+
+// Run reconciles for one term as leader: until the context ends. It keeps nothing between terms.
+func Run(ctx context.Context, fleet Fleet) error {
+	// A cold start must not prune, or record who owns a member, from part of the hub.
+	if wait.PollUntilContextCancel(ctx, cacheLag/5, true, func(context.Context) (bool, error) { return fleet.Index.Current(), nil }) != nil {
+		return nil //nolint:nilerr // The term ended before it began.
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	results := newOutcomes()
+	clusters := &ClusterReconciler{Fleet: fleet, outcomes: results, claims: newClaims(fleet.Index.Members()), states: map[string]*clusterState{}}
+	fleetBindings := &FleetBindingReconciler{Fleet: fleet, outcomes: results}
+	group.Go(func() error { return fleet.control(ctx, "cluster", clusterWorkers, clusters, clusters.watch) })
+	group.Go(func() error {
+		return fleet.control(ctx, "fleetbinding", fleetBindingWorkers, fleetBindings, fleetBindings.watch)
+	})
+	return group.Wait()
+}
+
+func (f Fleet) control(ctx context.Context, name string, workers int, reconciler reconcile.TypedReconciler[string], watch source.TypedFunc[string]) error {
+	guarded := func(ctx context.Context, name string) (reconcile.Result, error) {
+		if !f.Index.Current() {
+			return reconcile.Result{RequeueAfter: time.Second}, nil
+		}
+		result, err := reconciler.Reconcile(log.IntoContext(ctx, log.FromContext(ctx).WithValues("name", name)), name)
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) {
+			return reconcile.Result{RequeueAfter: cacheLag}, nil
+		}
+		return result, err
+	}
+	c, err := controller.NewTypedUnmanaged(name, controller.TypedOptions[string]{
+		Reconciler:              reconcile.TypedFunc[string](guarded),
+		MaxConcurrentReconciles: workers,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[string](200*time.Millisecond, 15*time.Second),
+		SkipNameValidation:      new(true),
+		UsePriorityQueue:        new(false),
+		Logger:                  log.FromContext(ctx),
+	})
+	if err == nil {
+		err = c.Watch(watch)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Start(ctx)
+}

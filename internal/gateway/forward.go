@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync"
+	"time"
+
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/member"
+)
+
+const (
+	// replayableBytes is the largest body that is held, so that it can be sent again when a member
+	// closes its HTTP/2 connection before it has looked at the request.
+	replayableBytes = 256 << 10
+	// linger is how long a caller may take to read the rest of a stream that the member has closed.
+	linger = 30 * time.Second
+)
+
+// The audit line reports a broken copy; the proxy's own log line would repeat it for each ended watch.
+var silent = log.New(io.Discard, "", 0)
+
+type copyBuffer = [32 << 10]byte
+
+type bufferPool struct{ sync.Pool }
+
+func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*copyBuffer)[:] }
+func (p *bufferPool) Put(b []byte) { p.Pool.Put((*copyBuffer)(b)) }
+
+var buffers = &bufferPool{sync.Pool{New: func() any { return new(copyBuffer) }}}
+
+// relay is one request on its way to a member.
+type relay struct {
+	*exchange
+	connection *member.Connection
+}
+
+func (g *Gateway) forward(x *exchange, r *http.Request, connection *member.Connection) *refusal {
+	if r.ContentLength > 0 && r.ContentLength <= replayableBytes {
+		body := make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, body); err != nil {
+			return &refusal{http.StatusBadRequest, "bad_body", "the request's body ended early"}
+		}
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		r.Body, _ = r.GetBody()
+	}
+	x.proxied = r.Context()
+	l := relay{x, connection}
+	proxy := httputil.ReverseProxy{Rewrite: l.rewrite, Transport: l, ModifyResponse: l.inspect, ErrorHandler: l.fail, BufferPool: buffers, ErrorLog: silent}
+	proxy.ServeHTTP(x, r)
+	return x.refused
+}
+
+func (l relay) RoundTrip(r *http.Request) (*http.Response, error) { return l.connection.Forward(r) }
+
+// rewrite runs after hop-by-hop headers are dropped, so a caller's Connection header cannot drop ours.
+func (l relay) rewrite(r *httputil.ProxyRequest) {
+	endpoint, out := l.connection.Endpoint(), r.Out
+	out.URL.Scheme, out.URL.Host, out.URL.User, out.Host = endpoint.Scheme, endpoint.Host, nil, ""
+	out.URL.Path, out.URL.RawPath = endpoint.Path+l.path, endpoint.EscapedPath()+l.escaped
+	out.URL.RawQuery = r.In.URL.RawQuery
+	out.Trailer = nil
+	replaceIdentity(out.Header, l.sent, l.caller.GetName())
+	out.Header[auditIDHeader] = []string{l.auditID}
+	source, _, _ := net.SplitHostPort(r.In.RemoteAddr)
+	if earlier := r.In.Header.Get("X-Forwarded-For"); l.viaHub && earlier != "" {
+		source = earlier + ", " + source
+	}
+	out.Header["X-Forwarded-For"] = []string{source}
+}
+
+func (l relay) inspect(response *http.Response) error {
+	// The caller's browser would take a member's cookie for one of the hub's.
+	response.Header.Del("Set-Cookie")
+	response.Header.Del(auditIDHeader)
+	switch code, location := response.StatusCode, response.Header.Get("Location"); {
+	case code == http.StatusSwitchingProtocols:
+		l.status = code
+		if stream, is := response.Body.(io.ReadWriteCloser); is {
+			response.Body = upgraded{stream, http.NewResponseController(l.exchange)}
+		}
+	case code == http.StatusUnauthorized && !l.fromBehindMember(response.Request.Context()):
+		return unavailable("member", "the member rejects fleetauth's token; your own login is fine. See `kubectl get fcl "+l.cluster+"`")
+	case code == http.StatusForbidden:
+		l.connection.Doubt(l.sent)
+	case code/100 == 3 && location != "":
+		// A client would follow the redirect with its hub token.
+		if !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") || hasDotSegment(location) {
+			return &refusal{http.StatusBadGateway, "redirect", "the member answered with a redirect to another address, which is not passed on"}
+		}
+		response.Header.Set("Location", proxyv1.ProxyPath(l.cluster)+strings.TrimPrefix(location, l.connection.Endpoint().EscapedPath()))
+	}
+	return nil
+}
+
+// fromBehindMember reports whether a 401 is that of a pod or Service to which the member relayed.
+func (l relay) fromBehindMember(ctx context.Context) bool {
+	if !l.relayed {
+		return false
+	}
+	_, failure := l.connection.Version(ctx)
+	return failure == nil
+}
+
+func (l relay) fail(_ http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case errors.As(err, &l.refused), errors.As(context.Cause(r.Context()), &l.refused):
+	case r.Context().Err() != nil:
+		l.status = statusCallerLeft
+	default:
+		l.refused = unavailable("member", "unreachable: "+l.connection.Redact(err))
+	}
+}
+
+// upgraded is the member's end of an exec, an attach or a port-forward. It has no CloseWrite, so a
+// caller who leaves ends both directions at once.
+type upgraded struct {
+	io.ReadWriteCloser
+	caller *http.ResponseController
+}
+
+func (u upgraded) Read(p []byte) (int, error) {
+	n, err := u.ReadWriteCloser.Read(p)
+	if err == io.EOF { //nolint:errorlint // A reader returns EOF itself.
+		_ = u.caller.SetReadDeadline(time.Now().Add(linger))
+	}
+	return n, err
+}
+
+// Write drops what the member no longer takes. Otherwise a caller's ping, sent after the member has
+// finished, would tear the stream down with the end of the output still unread.
+func (u upgraded) Write(p []byte) (int, error) {
+	_, err := u.ReadWriteCloser.Write(p)
+	if errors.Is(err, net.ErrClosed) {
+		return 0, err
+	}
+	return len(p), nil
+}

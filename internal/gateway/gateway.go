@@ -1,0 +1,179 @@
+package gateway
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/clock"
+
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/index"
+	"github.com/fleetauth/fleetauth/internal/member"
+	"github.com/fleetauth/fleetauth/internal/metrics"
+)
+
+// Limits bound what one member's callers can hold in one replica.
+type Limits struct {
+	RequestsPerMember, StreamsPerMember int
+	StreamAge                           time.Duration
+}
+
+// DefaultLimits apply unless flags say otherwise.
+var DefaultLimits = Limits{RequestsPerMember: 600, StreamsPerMember: 5000, StreamAge: 8 * time.Hour}
+
+// Config is what a Gateway works with.
+type Config struct {
+	Hub      *Delegation
+	Index    *index.Index
+	Registry *member.Registry
+	Metrics  *metrics.Metrics
+	Audit    *slog.Logger
+	// Clock times expiry.
+	Clock  clock.PassiveClock
+	Limits Limits
+}
+
+// Gateway is the handler of the aggregated API.
+type Gateway struct {
+	Config
+	discovery http.Handler
+	flights   flights
+}
+
+// New returns a Gateway. It ends no stream unless Patrol runs.
+func New(config Config) *Gateway {
+	return &Gateway{Config: config, discovery: newDiscovery(), flights: newFlights()}
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := newExchange(w, r)
+	// A proxy that loses either end in mid-response leaves by a panic.
+	defer g.record(x)
+	var misrouted *refusal
+	x.target, misrouted = parseTarget(r.URL)
+	if x.caller, x.viaHub, x.refused = g.Hub.authenticate(r); x.refused != nil {
+		x.refused.write(x, x.cluster)
+		return
+	}
+	route := func(r *http.Request) {
+		switch path := r.URL.Path; {
+		case misrouted == nil:
+			x.refused = g.serveMember(x, r)
+		case misrouted == errDotSegment || strings.HasPrefix(path, clustersPrefix):
+			x.refused = misrouted
+		case strings.HasPrefix(path, proxyv1.AccessibleClustersPath):
+			x.refused = g.serveAccessible(x, r)
+		default:
+			x.routine = true
+			g.discovery.ServeHTTP(x, r)
+		}
+		if x.refused != nil && x.status == 0 {
+			x.refused.write(x, x.cluster)
+		}
+	}
+	// The hub has already acted on the Impersonate headers of a request that it forwards.
+	if x.viaHub || !asksToImpersonate(r.Header) {
+		route(r)
+		return
+	}
+	impersonation.WithImpersonation(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		x.impersonatedBy = x.caller.GetName()
+		x.caller, _ = request.UserFrom(r.Context())
+		route(r)
+	}), g.Hub.authorizer, scheme.Codecs).ServeHTTP(x, r.WithContext(request.WithUser(r.Context(), x.caller)))
+}
+
+func asksToImpersonate(header http.Header) bool {
+	for name := range header {
+		if strings.HasPrefix(name, "Impersonate-") {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *Gateway) serveMember(x *exchange, r *http.Request) *refusal {
+	f, refused := g.admit(x, r)
+	if refused != nil {
+		return refused
+	}
+	x.stream, x.relayed = x.classify(r)
+	ctx, refused := g.board(r.Context(), x, f)
+	if refused != nil {
+		return refused
+	}
+	defer g.land(f)
+	connection, err := g.Registry.Connect(ctx, f.member.Object)
+	if err != nil {
+		return unavailable("member", "not ready: "+err.Error())
+	}
+	sent, left, err := connection.Narrow(ctx, f.identity, f.member.Revision)
+	if err != nil {
+		return unavailable("member", err.Error())
+	} else if !left {
+		return forbidden("not_synced", fmt.Sprintf("you have a grant, but it has not reached the member yet; see `kubectl get fcl %s`", x.cluster))
+	}
+	x.sent = sent
+	g.flights.narrow(f, sent)
+	return g.forward(x, r.WithContext(ctx), connection)
+}
+
+// admit asks the index, then the hub, and only then says anything of the cluster's state.
+func (g *Gateway) admit(x *exchange, r *http.Request) (*flight, *refusal) {
+	f := &flight{version: g.Index.Version(), need: neededVerbs(r), caller: grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}}
+	switch {
+	case f.need == 0:
+		return nil, errMethod
+	case !g.Index.Current():
+		return nil, errStale
+	case len(x.caller.GetExtra()[grant.CallerExtra]) > 0:
+		return nil, forbidden("bad_caller", "a caller who already has the extra "+grant.CallerExtra+" may not enter")
+	case !grant.FitsHeader(f.caller.User):
+		return nil, forbidden("bad_caller", "your user name has a control character, or a space at one end")
+	}
+	var exists bool
+	if f.member, exists = g.Index.Member(x.cluster); !exists {
+		if refused := g.askHub(x, r, f.need); refused != nil {
+			return nil, refused
+		}
+		return nil, errNoCluster
+	}
+	decision, allowed := g.Index.Decide(f.member.Cluster, f.caller, f.need, g.Clock.Now())
+	if !allowed {
+		return nil, forbidden("no_grant", grantNeeded(f.caller.User, f.need))
+	}
+	x.bindings, f.identity, f.until = decision.Bindings, decision.Identity, decision.Until
+	if refused := g.askHub(x, r, f.need); refused != nil {
+		return nil, refused
+	}
+	if f.member.Closed != "" {
+		return nil, unavailable("member", "not ready: "+f.member.Closed)
+	}
+	return f, nil
+}
+
+func (g *Gateway) askHub(x *exchange, r *http.Request, need grant.Verbs) *refusal {
+	for _, verb := range need.Names() {
+		refused := g.Hub.authorize(r.Context(), authorizer.AttributesRecord{
+			User: x.caller, Verb: verb, ResourceRequest: true,
+			APIGroup: proxyv1.Group, APIVersion: proxyv1.Version, Resource: "clusters", Subresource: "proxy", Name: x.cluster,
+		}, func() string { return grantNeeded(x.caller.GetName(), need) })
+		if refused != nil {
+			return refused
+		}
+	}
+	return nil
+}
+
+func grantNeeded(caller string, need grant.Verbs) string {
+	return fmt.Sprintf("%q has no grant for this: it takes a FleetBinding, or a ClusterRoleBinding to a role that spells out %s on %s in %s for this cluster, and that names them or one of their groups",
+		caller, strings.Join(need.Names(), " and "), proxyv1.ProxyResource, proxyv1.Group)
+}

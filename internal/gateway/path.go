@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+)
+
+const clustersPrefix = proxyv1.Root + "/clusters/"
+
+// target is a path in a member, in both spellings.
+type target struct {
+	cluster       string
+	path, escaped string
+}
+
+// parseTarget splits a path that leads to a member. Its own part must be spelled without escapes,
+// so that the hub and the gateway cannot read two cluster names from it.
+func parseTarget(u *url.URL) (target, *refusal) {
+	if hasDotSegment(u.Path) {
+		return target{}, errDotSegment
+	}
+	rest, ours := strings.CutPrefix(u.EscapedPath(), clustersPrefix)
+	cluster, rest, _ := strings.Cut(rest, "/")
+	rest, proxied := strings.CutPrefix(rest, "proxy")
+	if !ours || !proxied || rest != "" && rest[0] != '/' || len(validation.IsDNS1123Subdomain(cluster)) > 0 {
+		return target{}, errNoSuchPath
+	}
+	return target{cluster: cluster, path: strings.TrimPrefix(u.Path, proxyv1.ProxyPath(cluster)), escaped: rest}, nil
+}
+
+// dotSpellings undoes one layer of the ways in which a server in front of a member might come to
+// read a dot or a separator.
+var dotSpellings = strings.NewReplacer("%25", "%", "%2e", ".", "%2E", ".", "%2f", "/", "%2F", "/", "%5c", "/", "%5C", "/", `\`, "/", "%3b", ";", "%3B", ";")
+
+func hasDotSegment(path string) bool {
+	// Each layer is a pass over the path, so more layers than any client makes are refused unread.
+	for layer := 0; strings.ContainsAny(path, `%\`); layer++ {
+		plainer := dotSpellings.Replace(path)
+		if plainer == path {
+			break
+		} else if layer == 8 {
+			return true
+		}
+		path = plainer
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if name, _, _ := strings.Cut(segment, ";"); name == "." || name == ".." {
+			return true
+		}
+	}
+	return false
+}
+
+var methodVerbs = map[string]grant.Verbs{
+	http.MethodGet: grant.Get, http.MethodHead: grant.Get, http.MethodPost: grant.Create,
+	http.MethodPut: grant.Update, http.MethodPatch: grant.Patch, http.MethodDelete: grant.Delete,
+}
+
+// neededVerbs adds create for an upgrade, which WebSocket sends as a GET.
+func neededVerbs(r *http.Request) grant.Verbs {
+	verbs := methodVerbs[r.Method]
+	if verbs != 0 && isUpgrade(r) {
+		verbs |= grant.Create
+	}
+	return verbs
+}
+
+func isUpgrade(r *http.Request) bool { return len(r.Header["Upgrade"]) > 0 }
+
+var memberPaths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+
+// classify says whether the member will treat a request as a stream, and whether it passes it on to
+// a pod, a Service or a node.
+func (t target) classify(r *http.Request) (stream, relayed bool) {
+	info, _ := memberPaths.NewRequestInfo(&http.Request{Method: r.Method, URL: &url.URL{Path: t.path, RawQuery: r.URL.RawQuery}})
+	relayed = info.Subresource == "proxy"
+	return relayed || isUpgrade(r) || info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward"}, info.Subresource), relayed
+}

@@ -1,0 +1,75 @@
+package gateway
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+)
+
+// refusal is an answer of the gateway's own.
+type refusal struct {
+	code int
+	// reason is a fixed word, for metrics and the audit line.
+	reason  string
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+
+func forbidden(reason, message string) *refusal {
+	return &refusal{http.StatusForbidden, reason, message}
+}
+
+func unavailable(reason, message string) *refusal {
+	return &refusal{http.StatusServiceUnavailable, reason + "_unavailable", message}
+}
+
+var (
+	errNoSuchPath = &refusal{http.StatusNotFound, "bad_path", "no such path; a member is at " + proxyv1.ProxyPath("NAME")}
+	errDotSegment = &refusal{http.StatusBadRequest, "bad_path", "a path may not have a . or .. segment"}
+	errMethod     = &refusal{http.StatusMethodNotAllowed, "bad_method", "the method is not supported"}
+	errNoCluster  = &refusal{http.StatusNotFound, "unknown_cluster", "there is no such Cluster; see `kubectl get accessibleclusters`"}
+	errStale      = unavailable("hub", "this gateway is not in touch with the hub, and admits nobody until it is")
+)
+
+var statusReasons = map[int]metav1.StatusReason{
+	http.StatusBadRequest:         metav1.StatusReasonBadRequest,
+	http.StatusUnauthorized:       metav1.StatusReasonUnauthorized,
+	http.StatusForbidden:          metav1.StatusReasonForbidden,
+	http.StatusNotFound:           metav1.StatusReasonNotFound,
+	http.StatusMethodNotAllowed:   metav1.StatusReasonMethodNotAllowed,
+	http.StatusTooManyRequests:    metav1.StatusReasonTooManyRequests,
+	http.StatusServiceUnavailable: metav1.StatusReasonServiceUnavailable,
+	http.StatusGatewayTimeout:     metav1.StatusReasonTimeout,
+}
+
+// write sends the refusal as a Kubernetes Status that names the cluster, if there is one.
+func (r *refusal) write(w http.ResponseWriter, cluster string) {
+	status := metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Reason: statusReasons[r.code], Message: "fleetauth: " + r.message,
+		Code:    int32(r.code), //nolint:gosec // An HTTP status fits.
+		Details: &metav1.StatusDetails{},
+	}
+	if cluster != "" {
+		status.Message = fmt.Sprintf("fleetauth: cluster %q: %s", cluster, r.message)
+		status.Details = &metav1.StatusDetails{Group: proxyv1.Group, Kind: "clusters", Name: cluster}
+	}
+	if r.code == http.StatusTooManyRequests {
+		status.Details.RetryAfterSeconds = 1
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, r.code, &status)
+}
+
+func writeJSON[T any](w http.ResponseWriter, code int, body *T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	// An error means that the caller has gone.
+	_ = json.NewEncoder(w).Encode(body)
+}

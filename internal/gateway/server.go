@@ -1,0 +1,56 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxHeaderBytes = 256 << 10
+	headerTimeout  = 10 * time.Second
+	drainTimeout   = 25 * time.Second
+
+	streamsPerConnection = 1000
+	uploadWindow         = 128 << 10
+)
+
+// Serve answers TLS requests on a listener until the context ends, and then drains them.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
+	server := &http.Server{
+		Handler: handler,
+		// Delegation verifies a client certificate, against a CA that can change.
+		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate, ClientAuth: tls.RequestClientCert},
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+		// The hub sends all callers down one connection. Its window is the sum of theirs, so that
+		// uploads to a hung member cannot stall those to the others.
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: streamsPerConnection, SendPingTimeout: 30 * time.Second,
+			MaxReceiveBufferPerStream: uploadWindow, MaxReceiveBufferPerConnection: streamsPerConnection * uploadWindow,
+		},
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+			return context.WithValue(ctx, frontProxyKey{}, new(atomic.Pointer[time.Time]))
+		},
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if err := server.Shutdown(draining); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return server.Close()
+}

@@ -1,0 +1,152 @@
+// Package index keeps the hub's grants and Clusters current, for the gateway and the reconcilers.
+package index
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+)
+
+// Member is one Cluster, as the index last saw it.
+type Member struct {
+	grant.Cluster
+	// Object is shared: copy it before changing it.
+	Object *v1alpha1.Cluster
+	// Closed says why the gateway may not proxy to the member, or is empty if it may.
+	Closed string
+	// Revision changes whenever the grants on the member may have.
+	Revision uint64
+}
+
+// Change names what a hub event may have affected.
+type Change struct {
+	Clusters      []string
+	FleetBindings []string
+	// Gone names the Cluster that was deleted, if the event was that.
+	Gone string
+}
+
+// Index is a grant.Table that follows the hub. It is safe for concurrent use.
+type Index struct {
+	contact *Contact
+	version atomic.Uint64
+	synced  atomic.Bool
+	feeds   []func() bool
+
+	mu          sync.RWMutex
+	table       *grant.Table
+	members     map[string]Member
+	subscribers []*func(Change)
+}
+
+// Current reports whether the index has seen all of the hub, and has been in touch with it within
+// MaxStaleness. Nobody may be admitted, and nothing pruned, while it is not.
+func (x *Index) Current() bool {
+	if !x.synced.Load() {
+		if slices.ContainsFunc(x.feeds, func(synced func() bool) bool { return !synced() }) {
+			return false
+		}
+		x.synced.Store(true)
+	}
+	return x.contact.recent()
+}
+
+// Version changes with every change to a grant or a Cluster.
+func (x *Index) Version() uint64 { return x.version.Load() }
+
+// Member returns a Cluster by name.
+func (x *Index) Member(name string) (Member, bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	member, found := x.members[name]
+	return member, found
+}
+
+// Members returns all Clusters, sorted by name.
+func (x *Index) Members() []Member {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	members := make([]Member, 0, len(x.members))
+	for _, name := range slices.Sorted(maps.Keys(x.members)) {
+		members = append(members, x.members[name])
+	}
+	return members
+}
+
+// Decide is grant.Table.Decide.
+func (x *Index) Decide(cluster grant.Cluster, caller grant.Identity, need grant.Verbs, now time.Time) (grant.Decision, bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.table.Decide(cluster, caller, need, now)
+}
+
+// Roster is grant.Table.Roster.
+func (x *Index) Roster(cluster grant.Cluster, now time.Time) grant.Roster {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.table.Roster(cluster, now)
+}
+
+// HubGrant is grant.Table.HubGrant.
+func (x *Index) HubGrant(binding *grant.FleetBinding, reached []string, now time.Time) []grant.Object {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.table.HubGrant(binding, reached, now)
+}
+
+// Subscribe calls notify after each change, until the context ends. Notify must not block.
+func (x *Index) Subscribe(ctx context.Context, notify func(Change)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.subscribers = append(slices.Clip(x.subscribers), &notify)
+	context.AfterFunc(ctx, func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.subscribers = slices.DeleteFunc(slices.Clone(x.subscribers), func(s *func(Change)) bool { return s == &notify })
+	})
+}
+
+// change applies an edit under the lock, and tells the subscribers outside it.
+func (x *Index) change(edit func() Change) {
+	x.mu.Lock()
+	change, subscribers := edit(), x.subscribers
+	x.mu.Unlock()
+	if len(change.Clusters)+len(change.FleetBindings) > 0 {
+		for _, notify := range subscribers {
+			(*notify)(change)
+		}
+	}
+}
+
+// touch gives the members in reach a new revision, and returns their names.
+func (x *Index) touch(reach grant.Reach) []string {
+	if reach.Empty() {
+		return nil
+	}
+	revision := x.version.Add(1)
+	names := reach.Names
+	if reach.All || len(reach.Selectors) > 0 {
+		for name, member := range x.members {
+			if reach.All || slices.ContainsFunc(reach.Selectors, func(s labels.Selector) bool { return s.Matches(member.Labels) }) {
+				names = append(names, name)
+			}
+		}
+	}
+	var touched []string
+	for _, name := range names {
+		if member, found := x.members[name]; found && member.Revision != revision {
+			member.Revision = revision
+			x.members[name] = member
+			touched = append(touched, name)
+		}
+	}
+	return touched
+}

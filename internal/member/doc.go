@@ -1,0 +1,9 @@
+// Package member owns every connection to a member.
+//
+// What must stay true: a token goes only to the Cluster's own endpoint, over TLS that verified, and
+// never into an error. So there is no switch for verification, no redirect is followed, and every
+// error that leaves this package is a Failure from which the tokens have been cut.
+//
+// One slow member must delay no other. Nothing here dials under a lock that members share, and every
+// call has a deadline.
+package member

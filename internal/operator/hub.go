@@ -1,0 +1,112 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/index"
+	"github.com/fleetauth/fleetauth/internal/member"
+	"github.com/fleetauth/fleetauth/internal/pki"
+)
+
+// hub is everything that follows the hub on every replica.
+type hub struct {
+	manager.Manager
+	contact  *index.Contact
+	index    *index.Index
+	registry *member.Registry
+	keeper   *pki.Keeper
+}
+
+func connect(ctx context.Context, config *rest.Config, options Options) (*hub, error) {
+	scheme := runtime.NewScheme()
+	err := errors.Join(corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), apiregistrationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))
+	if err != nil {
+		return nil, err
+	}
+	h := &hub{contact: &index.Contact{}}
+	h.Manager, err = manager.New(config, manager.Options{
+		Scheme:                  scheme,
+		HealthProbeBindAddress:  options.HealthAddress,
+		Metrics:                 metricsserver.Options{BindAddress: "0"},
+		GracefulShutdownTimeout: new(35 * time.Second),
+		Cache: cache.Options{
+			NewInformer: h.contact.NewInformer, DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true,
+			ByObject: map[client.Object]cache.ByObject{
+				secretMetadata():                {Transform: keepNameOnly},
+				&apiregistrationv1.APIService{}: {Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.APIServiceName)},
+			},
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	uncached, err := client.New(config, client.Options{Scheme: scheme, HTTPClient: h.GetHTTPClient(), Mapper: h.GetRESTMapper()})
+	if err != nil {
+		return nil, err
+	}
+	h.registry, h.keeper = member.NewRegistry(uncached), pki.NewKeeper(uncached, options.Namespace)
+	if h.index, err = index.New(ctx, h.GetCache(), h.contact, options.Namespace); err != nil {
+		return nil, fmt.Errorf("%w; is config/default applied?", err)
+	}
+	h.onClusterGone(ctx, h.registry.Forget)
+	_, secretsErr := index.Follow(ctx, h.GetCache(), secretMetadata(), func(secret *metav1.PartialObjectMetadata, _ bool) {
+		h.registry.SecretChanged(client.ObjectKeyFromObject(secret))
+		if secret.Namespace == options.Namespace && secret.Name == v1alpha1.GatewayTLSSecret {
+			h.keeper.Wake()
+		}
+	})
+	_, serviceErr := index.Follow(ctx, h.GetCache(), &apiregistrationv1.APIService{}, func(*apiregistrationv1.APIService, bool) { h.keeper.Wake() })
+	return h, errors.Join(secretsErr, serviceErr)
+}
+
+func secretMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+}
+
+// keepNameOnly drops a Secret's annotations too: `kubectl apply` copies the data into one.
+func keepNameOnly(item any) (any, error) {
+	if secret, is := item.(*metav1.PartialObjectMetadata); is {
+		secret.ObjectMeta = metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name, ResourceVersion: secret.ResourceVersion}
+	}
+	return item, nil
+}
+
+func (h *hub) start(ctx context.Context) {
+	go h.keeper.Run(ctx)
+	go h.contact.Run(ctx, func(ctx context.Context) error {
+		return client.IgnoreNotFound(h.GetAPIReader().Get(ctx, client.ObjectKey{Name: grant.AuthDelegatorRole}, &rbacv1.ClusterRole{}))
+	})
+}
+
+func (h *hub) ready() error {
+	if !h.index.Current() {
+		return errors.New("not in touch with the hub")
+	}
+	_, err := h.keeper.Certificate(nil)
+	return err
+}
+
+func (h *hub) onClusterGone(ctx context.Context, forget func(cluster string)) {
+	h.index.Subscribe(ctx, func(change index.Change) {
+		if change.Gone != "" {
+			forget(change.Gone)
+		}
+	})
+}

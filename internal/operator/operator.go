@@ -1,0 +1,104 @@
+// Package operator wires the gateway and the reconcilers into one process. It stands apart from
+// main.go so that tests can run it with their own clock.
+package operator
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/controllers"
+	"github.com/fleetauth/fleetauth/internal/gateway"
+	"github.com/fleetauth/fleetauth/internal/metrics"
+)
+
+// Options are the operator's flags, and what it takes from its surroundings.
+type Options struct {
+	Namespace string
+	// A MetricsAddress or HealthAddress of "0" turns that server off.
+	GatewayAddress, MetricsAddress, HealthAddress string
+	LeaderElect                                   bool
+	Limits                                        gateway.Limits
+
+	Audit *slog.Logger
+	Clock clock.WithDelayedExecution
+}
+
+// Run serves and reconciles until the context ends.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	config = rest.CopyConfig(config)
+	// The hub's own priority and fairness paces the operator.
+	config.QPS, config.UserAgent = -1, "fleetauth"
+	delegation, err := gateway.NewDelegation(ctx, config)
+	if err != nil {
+		return err
+	}
+	h, err := connect(ctx, config, options)
+	if err != nil {
+		return err
+	}
+	series := h.metrics(ctx)
+	door := gateway.New(gateway.Config{
+		Hub: delegation, Index: h.index, Registry: h.registry, Metrics: series, Audit: options.Audit, Clock: options.Clock, Limits: options.Limits,
+	})
+	fleet := controllers.Fleet{
+		Hub: h.GetClient(), Index: h.index, Registry: h.registry, Events: h.GetEventRecorder("fleetauth"), Metrics: series, Clock: options.Clock,
+	}
+	reconcile := func(ctx context.Context) error { return controllers.Run(ctx, fleet) }
+	err = errors.Join(
+		h.AddHealthzCheck("ping", healthz.Ping),
+		h.AddReadyzCheck("gateway", func(*http.Request) error { return errors.Join(h.ready(), delegation.Ready()) }),
+		h.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			group, ctx := errgroup.WithContext(ctx)
+			h.start(ctx)
+			delegation.Start(ctx)
+			go door.Patrol(ctx)
+			group.Go(func() error { return h.serve(ctx, options.GatewayAddress, door) })
+			if options.MetricsAddress != "0" {
+				group.Go(func() error { return h.serve(ctx, options.MetricsAddress, delegation.Guard(metricsHandler(series))) })
+			}
+			group.Go(func() error { return lead(ctx, config, options, reconcile) })
+			return group.Wait()
+		})))
+	if err != nil {
+		return err
+	}
+	return h.Start(ctx)
+}
+
+func (h *hub) serve(ctx context.Context, address string, handler http.Handler) error {
+	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", address)
+	if err != nil {
+		return err
+	}
+	return gateway.Serve(ctx, listener, handler, h.keeper.Certificate)
+}
+
+func (h *hub) metrics(ctx context.Context) *metrics.Metrics {
+	series := metrics.New(metrics.Source{Current: h.index.Current, Clusters: func() (clusters []*v1alpha1.Cluster) {
+		for _, known := range h.index.Members() {
+			clusters = append(clusters, known.Object)
+		}
+		return clusters
+	}})
+	h.onClusterGone(ctx, series.Forget)
+	return series
+}
+
+func metricsHandler(series *metrics.Metrics) http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{series.Registry, runtimemetrics.Registry}, promhttp.HandlerOpts{}))
+	return routes
+}

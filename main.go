@@ -1,0 +1,62 @@
+// Command fleetauth is the operator and the gateway, in one process.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/gateway"
+	"github.com/fleetauth/fleetauth/internal/operator"
+	"github.com/fleetauth/fleetauth/internal/version"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "fleetauth:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	options := operator.Options{Limits: gateway.DefaultLimits, Clock: clock.RealClock{}, Audit: slog.New(slog.NewJSONHandler(os.Stdout, nil))}
+	limits := &options.Limits
+	flag.StringVar(&options.Namespace, "namespace", v1alpha1.DefaultNamespace, "the namespace of the install")
+	flag.StringVar(&options.GatewayAddress, "gateway-bind-address", ":8443", "host:port of the gateway")
+	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8444", "host:port of the metrics, or 0 for none")
+	flag.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "host:port of /healthz and /readyz, or 0 for none")
+	flag.BoolVar(&options.LeaderElect, "leader-elect", false, "reconcile only while holding the lease; needed with more than one replica")
+	flag.DurationVar(&limits.StreamAge, "max-stream-age", limits.StreamAge, "how long a watch, log stream or exec may stay open")
+	flag.IntVar(&limits.RequestsPerMember, "max-requests-per-member", limits.RequestsPerMember, "requests in flight to one member, streams apart")
+	flag.IntVar(&limits.StreamsPerMember, "max-streams-per-member", limits.StreamsPerMember, "open streams to one member")
+	showVersion := flag.Bool("version", false, "print the version and exit")
+	flag.Parse()
+	switch {
+	case *showVersion:
+		_, err := fmt.Println(version.String())
+		return err
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; see --help", flag.Arg(0))
+	case limits.StreamAge <= 0 || limits.RequestsPerMember <= 0 || limits.StreamsPerMember <= 0:
+		return errors.New("--max-stream-age, --max-requests-per-member and --max-streams-per-member must be above zero")
+	}
+
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	logger := logr.FromSlogHandler(slog.Default().Handler())
+	ctrl.SetLogger(logger)
+	klog.SetLogger(logger)
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return fmt.Errorf("finding the hub; outside a pod, give --kubeconfig: %w", err)
+	}
+	logger.Info("starting", "version", version.String())
+	return operator.Run(ctrl.SetupSignalHandler(), config, options)
+}
