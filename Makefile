@@ -39,11 +39,14 @@ test: control-plane build bin/helm ## Run the unit, controller and e2e suites wi
 generate: bin/controller-gen ## Regenerate the deep copies, CRDs, RBAC, chart and API reference
 	bin/controller-gen object crd paths=./api/v1alpha1/... output:crd:dir=config/crd/bases
 	bin/controller-gen rbac:roleName=fleetauth paths=./controllers/... paths=./internal/pki/... paths=./internal/operator/...
+	$(MAKE) --no-print-directory chart api-reference
 
 lint: bin/golangci-lint ## Lint all code, and check that generated files are current
 	hack/verify-generated.sh
 	go vet ./...
 	bin/golangci-lint run
+
+include hack/release.mk
 
 $(CONTROL_PLANE) $(NODE): hack/control-plane/go.mod
 	@echo "Building $(@F) $(KUBERNETES) from source. On 2 cores the whole control plane takes about 10 minutes, once."

@@ -29,7 +29,7 @@ func (r SecretReference) Key() types.NamespacedName {
 }
 
 // ClusterSpec says where a member is and which tokens open it.
-// +kubebuilder:validation:XValidation:rule="self.secretRef != self.impersonatorSecretRef",message="secretRef and impersonatorSecretRef must name two Secrets: one for the manager's token, one for the impersonator's"
+// +kubebuilder:validation:XValidation:rule="self.secretRef.name != self.impersonatorSecretRef.name || self.secretRef.__namespace__ != self.impersonatorSecretRef.__namespace__",message="secretRef and impersonatorSecretRef must name two Secrets: one for the manager's token, one for the impersonator's"
 type ClusterSpec struct {
 	// APIEndpoint is the https URL at which the hub reaches the member's API server. It may have a path.
 	// +kubebuilder:validation:MaxLength=2048

@@ -146,7 +146,8 @@ spec:
             x-kubernetes-validations:
             - message: 'secretRef and impersonatorSecretRef must name two Secrets:
                 one for the manager''s token, one for the impersonator''s'
-              rule: self.secretRef != self.impersonatorSecretRef
+              rule: self.secretRef.name != self.impersonatorSecretRef.name || self.secretRef.__namespace__
+                != self.impersonatorSecretRef.__namespace__
           status:
             description: ClusterStatus is what the operator last saw of a member.
             properties:

@@ -1,0 +1,2 @@
+.PHONY: chart api-reference
+chart api-reference:
