@@ -58,6 +58,9 @@ func Start(ctx context.Context, hub ServerOptions, members ...ServerOptions) (_ 
 		if f.Hub, err = f.AddServer(starting, hub); err != nil {
 			return err
 		}
+		if hub.Manifest != "" {
+			return f.Hub.install(starting, f.GatewayPort, "--filename="+hub.Manifest)
+		}
 		return f.Hub.Install(starting, f.GatewayPort)
 	})
 	for i, options := range members {

@@ -20,7 +20,11 @@ import (
 
 // Install applies config/default as a user would, and points the APIService at a local port.
 func (c *Cluster) Install(ctx context.Context, gatewayPort int) error {
-	if _, err := c.Kubectl(ctx, "", "apply", "--server-side", "-k", filepath.Join(Root(), "config", "default")); err != nil {
+	return c.install(ctx, gatewayPort, "--kustomize="+filepath.Join(Root(), "config", "default"))
+}
+
+func (c *Cluster) install(ctx context.Context, gatewayPort int, source string) error {
+	if _, err := c.Kubectl(ctx, "", "apply", "--server-side", source); err != nil {
 		return err
 	}
 	if err := c.PointGatewayAt(ctx, v1alpha1.DefaultNamespace, gatewayPort); err != nil {

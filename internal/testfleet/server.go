@@ -32,6 +32,8 @@ type ServerOptions struct {
 	Audit bool
 	// Flags are added to kube-apiserver's.
 	Flags []string
+	// Manifest is a file to install on a hub in place of config/default.
+	Manifest string
 }
 
 // Server is a cluster that runs here: a kube-apiserver and a kube-controller-manager.

@@ -1,0 +1,75 @@
+// Command demo starts a hub and two members as local processes, and walks through fleetauth on them.
+//
+// DEMO_EXIT=1 ends it after the walk-through. DEMO_PROGRAMS names a directory with other builds of
+// the two programs, and DEMO_INSTALL another manifest than config/default.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/fleetauth/fleetauth/internal/testfleet"
+)
+
+func main() {
+	log.SetLogger(logr.Discard())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx)
+	interrupted := ctx.Err() != nil
+	stop()
+	if err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	programs, err := filepath.Abs(cmp.Or(os.Getenv("DEMO_PROGRAMS"), testfleet.Bin("")))
+	if err != nil {
+		return err
+	}
+	say("Starting a hub and two members, cz01 and de01, and installing fleetauth on the hub.")
+	hub := testfleet.ServerOptions{Name: "hub", Manifest: os.Getenv("DEMO_INSTALL")}
+	fleet, err := testfleet.Start(ctx, hub, testfleet.ServerOptions{Name: "cz01"}, testfleet.ServerOptions{Name: "de01"})
+	if err != nil {
+		return err
+	}
+	defer fleet.Stop()
+	operator, err := fleet.StartOperator(ctx, filepath.Join(programs, "fleetauth"))
+	if err != nil {
+		return err
+	}
+	t := &terminal{fleet: fleet, path: programs + ":" + testfleet.Bin("") + ":" + os.Getenv("PATH")}
+	walkThrough(ctx, t)
+	if t.err != nil {
+		return fmt.Errorf("%w\nthe operator's log:\n%s", t.err, operator.Log())
+	}
+	say("The walk-through passed.")
+	if os.Getenv("DEMO_EXIT") == "1" {
+		return nil
+	}
+	fmt.Printf(`
+Try it yourself, in another terminal:
+
+  cd %s
+  export PATH=%s:$PATH KUBECONFIG=$PWD/hub-admin.kubeconfig
+  kubectl get fleetauth
+  kubectl fleetauth who-can cz01
+  kubectl --kubeconfig=dana.kubeconfig fleetauth explain cz01
+  kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces
+
+cz01-admin.kubeconfig and de01-admin.kubeconfig are the members' own admins. Ctrl-C stops everything.
+`, fleet.Dir, testfleet.Bin(""))
+	<-ctx.Done()
+	return nil
+}
+
+func say(text string) { fmt.Printf("\n# %s\n", text) }
