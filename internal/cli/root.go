@@ -1,0 +1,93 @@
+// Package cli is `kubectl fleetauth`.
+//
+// A command makes all its checks before its first write, and orders its writes so that it can be
+// stopped after any of them and run again. Results go to stdout and progress to stderr; no token of
+// a member goes to either.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+)
+
+// Exit codes.
+const (
+	ExitOK = iota
+	// ExitFailed means that the command could not do its work.
+	ExitFailed
+	// ExitUsage means that the command line is wrong. Nothing was changed.
+	ExitUsage
+	// ExitNo means that the command worked, and its answer is no.
+	ExitNo
+)
+
+// exitError is an error with an exit code other than ExitFailed.
+type exitError struct {
+	error
+	code int
+}
+
+func usagef(format string, args ...any) error {
+	return exitError{fmt.Errorf(format, args...), ExitUsage}
+}
+
+// plugin is what all commands share.
+type plugin struct {
+	genericiooptions.IOStreams
+	hubFlags *genericclioptions.ConfigFlags
+}
+
+func (p *plugin) progress(format string, args ...any) {
+	fmt.Fprintf(p.ErrOut, format+"\n", args...)
+}
+
+// Run runs one command line, and returns its exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	root := newRoot(streams)
+	root.SetArgs(append([]string{}, args...))
+	// Cobra's own complaints about the command line all come before this hook.
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return ExitOK
+	}
+	exit := exitError{err, ExitFailed}
+	if !errors.As(err, &exit) && !parsed {
+		exit.code = ExitUsage
+	}
+	fmt.Fprintln(streams.ErrOut, "error:", err)
+	if exit.code == ExitUsage {
+		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", command.CommandPath())
+	}
+	return exit.code
+}
+
+func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
+	p := &plugin{IOStreams: streams, hubFlags: genericclioptions.NewConfigFlags(true)}
+	// The commands have their own meanings for these names, or no use for them.
+	p.hubFlags.ClusterName, p.hubFlags.AuthInfoName, p.hubFlags.Namespace = nil, nil, nil
+	p.hubFlags.TLSServerName, p.hubFlags.ProxyURL, p.hubFlags.CacheDir = nil, nil, nil
+	root := &cobra.Command{
+		Use:   "kubectl-fleetauth",
+		Short: "Reach every member cluster with one login on a hub",
+		Long:  "Reach every member cluster with one login on a hub.\n\nkubectl's usual flags, such as --kubeconfig and --context, mean the hub.",
+		Example: `  kubectl fleetauth join prod --cluster-kubeconfig=prod.kubeconfig
+  kubectl fleetauth grant dev --group=dev --cluster=prod --clusterrole=view
+  kubectl fleetauth kubeconfig --merge`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl fleetauth"},
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+	p.hubFlags.AddFlags(root.PersistentFlags())
+	root.AddCommand(p.joinCommand(), p.unjoinCommand())
+	return root
+}

@@ -1,0 +1,134 @@
+package cli_test
+
+import (
+	"net/http"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/testfleet"
+	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
+)
+
+func expectGone(name string, member *testfleet.Server) {
+	GinkgoHelper()
+	Expect(Exists(hub, &v1alpha1.Cluster{ObjectMeta: Named(name)})()).To(BeFalse())
+	Expect(append(traces(hub), traces(member)...)).To(BeEmpty())
+}
+
+var _ = Describe("unjoin", func() {
+	It("removes everything but namespaces, and succeeds a second time", func() {
+		namespace := Unique("accounts")
+		name := join(m1, "--cluster-namespace="+namespace)
+		Grant(hub, name, testfleet.Account("team-a", "deployer"))
+		Eventually(traces).WithArguments(m1).Should(ContainElement(HavePrefix("Role team-a/")))
+
+		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed("has left"))
+		expectGone(name, m1)
+		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed("no Cluster"))
+		for _, server := range []*testfleet.Server{hub, m1} {
+			Expect(server.Clientset.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})).To(HaveField("DeletionTimestamp", BeNil()))
+		}
+	})
+
+	DescribeTable("clears the member itself where the operator does not", func(spoil func(name string), reason string) {
+		name := join(m1)
+		expectOpen(name)
+		spoil(name)
+		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(reason))
+		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed())
+		expectGone(name, m1)
+	},
+		Entry("the Cluster is suspended", func(name string) {
+			Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"suspend": true}}`)).To(Succeed())
+		}, v1alpha1.ReasonSuspended),
+		Entry("a Secret is lost", func(name string) { Remove(hub, secretsOf(name)[0]) }, v1alpha1.ReasonSecretNotFound),
+	)
+
+	It("deletes nothing when the kubeconfig is another member's, even with --force", func() {
+		name := join(m1)
+		join(m2)
+		expectNoWrite(func() {
+			Expect(plugin("unjoin", name, adminOf(m2))).To(fail("is not the member"))
+			Expect(plugin("unjoin", name, adminOf(m2), "--force")).To(fail("is not the member"))
+			Expect(plugin("unjoin", "mistyped", adminOf(m2))).To(succeed("no Cluster", "left as it is"))
+		})
+	})
+
+	It("fails with advice for a dead member, lets go with --force, and finishes when the member is back", func() {
+		relay, endpoint := relayTo(m1)
+		name := join(m1, "--endpoint="+endpoint)
+		expectOpen(name)
+		relay.Hang(true)
+		expectNoWrite(func() {
+			Expect(plugin("unjoin", name, adminAt(m1, endpoint), "--request-timeout=1s")).To(fail("Nothing was changed", "--force"))
+		})
+		relay.Close()
+		Expect(plugin("unjoin", name, adminAt(m1, endpoint), "--force")).
+			To(succeed("ServiceAccount fleetauth-members/fleetauth-manager", "fleetauth.io/managed-by=reconciler"))
+		Expect(traces(hub)).To(BeEmpty())
+		Expect(traces(m1)).To(ContainElement(HavePrefix("ClusterRole /fleetauth-impersonator")))
+
+		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed())
+		expectGone(name, m1)
+	})
+
+	It("keeps the Secrets and the accounts while the operator is down, unless forced", func() {
+		name := join(m1)
+		running.Stop()
+		DeferCleanup(func() { running = StartOperator(fleet, nil) })
+		Expect(plugin("unjoin", name, adminOf(m1), "--timeout=500ms")).To(fail("timed out", "doctor", "--force"))
+		Expect(Get(bearing(m1, secretsOf(name)[0]), "/api/v1/namespaces")()).To(Answer(http.StatusOK))
+		Expect(plugin("join", name, adminOf(m1))).To(fail("being deleted"))
+		Expect(plugin("unjoin", name, adminOf(m1), "--timeout=500ms", "--force")).To(succeed())
+		expectGone(name, m1)
+	})
+
+	It("leaves the Secrets and the accounts that join did not make", func() {
+		o := onboard(m1)
+		Expect(plugin("unjoin", o.Cluster.Name, adminOf(m1))).To(succeed("join did not make them"))
+		expectGone(o.Cluster.Name, m1)
+		for _, kept := range []client.Object{o.Manager, o.Impersonator} {
+			Expect(Exists(hub, kept)()).To(BeTrue())
+		}
+		Expect(Exists(m1, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ManagerName)})()).To(BeTrue())
+	})
+
+	It("spares the install and its neighbours when the hub is its own member", func() {
+		bystander := Create(hub, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.DefaultNamespace, Name: "bystander"}})
+		install := func() string {
+			return Must(hub.Kubectl(ctx, "", "get", "--kustomize="+testfleet.Root()+"/config/default", "-o=jsonpath={..metadata.uid}"))
+		}
+		before := install()
+		name := join(hub, "--cluster-namespace="+v1alpha1.DefaultNamespace)
+		binding := AwaitReady(hub, Create(hub, &v1alpha1.FleetBinding{ObjectMeta: Named(Unique("self")), Spec: v1alpha1.FleetBindingSpec{
+			ClusterNames: []string{name}, Subjects: []v1alpha1.Subject{{Kind: "User", Name: "self"}},
+			Roles: []v1alpha1.RoleGrant{{ClusterRole: "view", ClusterWide: true}},
+		}}))
+		Eventually(Get(testfleet.Via(hub.Login("self"), name), "/api/v1/configmaps")).Should(Answer(http.StatusOK, "bystander"))
+
+		Expect(plugin("unjoin", name, adminOf(hub))).To(succeed())
+		expectGone(name, hub)
+		Expect(install()).To(Equal(before))
+		for _, kept := range []client.Object{bystander, binding} {
+			Expect(Exists(hub, kept)()).To(BeTrue())
+		}
+		expectOpen(join(m1))
+	})
+})
+
+// onboard declares a member without the plugin, and takes config/member out of it afterwards.
+func onboard(member *testfleet.Server) *testfleet.Onboarding {
+	GinkgoHelper()
+	DeferCleanup(func() {
+		Must(member.Kubectl(ctx, "", "delete", "clusterrole,clusterrolebinding", v1alpha1.ManagerName, "--ignore-not-found"))
+	})
+	o := Must(member.Prepare(ctx, Unique("declared"), Unique("accounts")))
+	AwaitReady(hub, Declare(hub.Cluster, o))
+	return o
+}
