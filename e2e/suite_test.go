@@ -31,6 +31,8 @@ var _ = BeforeSuite(func() {
 	} else {
 		startLocalFleet()
 	}
+	DeferCleanup(unjoin, member)
+	DeferCleanup(unjoin, other)
 	join(member, os.Getenv("E2E_MEMBER_ENDPOINT"), "--cluster-namespace=cz01")
 	join(other, os.Getenv("E2E_OTHER_ENDPOINT"))
 })
@@ -45,15 +47,14 @@ func startLocalFleet() {
 
 // join takes the address at which the hub reaches the cluster, if that is not its kubeconfig's.
 func join(cluster *testfleet.Cluster, endpoint string, flags ...string) {
-	target := []string{cluster.Name, "--cluster-kubeconfig=" + cluster.Kubeconfig}
 	if endpoint != "" {
 		flags = append(flags, "--endpoint="+endpoint)
 	}
-	plugin := func(command string, flags ...string) {
-		Must(hub.Kubectl(ctx, "", append(append([]string{"fleetauth", command}, target...), flags...)...))
-	}
-	plugin("join", flags...)
-	DeferCleanup(func() { plugin("unjoin") })
+	Must(hub.Kubectl(ctx, "", append([]string{"fleetauth", "join", cluster.Name, "--cluster-kubeconfig=" + cluster.Kubeconfig}, flags...)...))
+}
+
+func unjoin(cluster *testfleet.Cluster) {
+	Must(hub.Kubectl(ctx, "", "fleetauth", "unjoin", cluster.Name, "--cluster-kubeconfig="+cluster.Kubeconfig))
 }
 
 // through returns the way into the member for a hub user.

@@ -164,7 +164,12 @@ type FleetBindingSpec struct {
 	Roles []RoleGrant `json:"roles,omitempty"`
 
 	// ExpiresAt is when the access ends, such as "2027-01-31T18:00:00Z".
-	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="write an RFC 3339 time, such as 2027-01-31T18:00:00Z"
+	// ---
+	// The format date-time alone admits spellings that Go cannot parse, and one such object would
+	// stop every client that lists FleetBindings.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Format=date-time
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`
 	// +optional
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 }

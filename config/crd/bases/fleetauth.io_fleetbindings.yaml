@@ -130,10 +130,8 @@ spec:
               expiresAt:
                 description: ExpiresAt is when the access ends, such as "2027-01-31T18:00:00Z".
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
-                x-kubernetes-validations:
-                - message: write an RFC 3339 time, such as 2027-01-31T18:00:00Z
-                  rule: self > timestamp('1970-01-01T00:00:00Z')
               roles:
                 description: Roles are the rights to bind in each member. At least
                   one is needed.

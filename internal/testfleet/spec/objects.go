@@ -107,3 +107,15 @@ func Kubeconfig(config *rest.Config) string {
 	Expect(testfleet.WriteKubeconfig(path, config)).To(Succeed())
 	return path
 }
+
+// FleetBinding returns a FleetBinding, not yet created, that gives a hub user roles on one cluster.
+func FleetBinding(cluster, user string, roles ...v1alpha1.RoleGrant) *v1alpha1.FleetBinding {
+	return &v1alpha1.FleetBinding{ObjectMeta: Named(Unique("fb")), Spec: v1alpha1.FleetBindingSpec{
+		ClusterNames: []string{cluster}, Subjects: []v1alpha1.Subject{{Kind: rbacv1.UserKind, Name: user}}, Roles: roles,
+	}}
+}
+
+// Role returns a ClusterRole of the member in some namespaces, or everywhere if none is named.
+func Role(name string, namespaces ...string) v1alpha1.RoleGrant {
+	return v1alpha1.RoleGrant{ClusterRole: name, Namespaces: namespaces, ClusterWide: len(namespaces) == 0}
+}

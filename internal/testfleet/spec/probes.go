@@ -2,6 +2,8 @@ package spec
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -9,7 +11,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -103,4 +107,41 @@ func Events(hub client.Client, object client.Object) func() ([]string, error) {
 		}
 		return lines, err
 	}
+}
+
+// Can returns a function that asks a server whether a login may do something in the core group.
+// A caller whom the gateway turns away cannot.
+func Can(config *rest.Config, verb, resource, namespace string) func() (bool, error) {
+	return func() (bool, error) {
+		review, err := Must(kubernetes.NewForConfig(config)).AuthorizationV1().SelfSubjectAccessReviews().Create(context.Background(),
+			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Namespace: namespace},
+			}}, metav1.CreateOptions{})
+		if apierrors.IsForbidden(err) {
+			return false, nil
+		}
+		return review.Status.Allowed, err
+	}
+}
+
+// Watch opens a watch on the ConfigMaps in default, and returns a channel that closes when it ends.
+func Watch(config *rest.Config) <-chan struct{} {
+	GinkgoHelper()
+	ctx, cancel := context.WithCancel(context.Background())
+	DeferCleanup(cancel)
+	var response *http.Response
+	Eventually(func() (err error) {
+		response, err = testfleet.Send(ctx, config, http.MethodGet, "/api/v1/namespaces/default/configmaps?watch=true", nil, "") //nolint:bodyclose // Closed below.
+		if err == nil && response.StatusCode != http.StatusOK {
+			return errors.Join(errors.New(response.Status), response.Body.Close())
+		}
+		return err
+	}).Should(Succeed())
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		defer response.Body.Close()
+		_, _ = io.Copy(io.Discard, response.Body)
+	}()
+	return ended
 }
