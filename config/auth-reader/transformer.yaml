@@ -9,3 +9,19 @@ target:
   name: fleetauth-auth-reader
 patch: |-
   - {op: replace, path: /metadata/namespace, value: kube-system}
+---
+# Kustomize does not follow a subject from a RoleBinding in another namespace.
+apiVersion: builtin
+kind: ReplacementTransformer
+metadata:
+  name: auth-reader-names-the-operator
+replacements:
+- source:
+    kind: ServiceAccount
+    name: fleetauth
+    fieldPath: metadata.namespace
+  targets:
+  - select:
+      kind: RoleBinding
+      name: fleetauth-auth-reader
+    fieldPaths: [subjects.0.namespace]
