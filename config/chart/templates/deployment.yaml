@@ -1,0 +1,100 @@
+{{- /* With the default values this must equal config/manager; e2e/install compares them. */ -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fleetauth
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/name: fleetauth
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fleetauth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fleetauth
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: fleetauth
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: fleetauth
+      containers:
+      - name: fleetauth
+        image: {{ .Values.image | quote }}
+        args:
+        - --leader-elect
+        - --namespace=$(POD_NAMESPACE)
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        ports:
+        - name: gateway
+          containerPort: 8443
+        - name: metrics
+          containerPort: 8444
+        - name: health
+          containerPort: 8081
+        readinessProbe:
+          periodSeconds: 2
+          timeoutSeconds: 2
+          httpGet:
+            path: /readyz
+            port: health
+        livenessProbe:
+          periodSeconds: 20
+          timeoutSeconds: 5
+          httpGet:
+            path: /healthz
+            port: health
+        lifecycle:
+          # Keeps serving until the hub has seen this pod leave the Service.
+          preStop:
+            sleep:
+              seconds: 5
+        {{- with .Values.resources }}
+        resources: {{ toJson . }}
+        {{- end }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]

@@ -1,0 +1,81 @@
+{{- /* Generated from config/default by `make generate`. Do not edit. */ -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: fleetauth
+  name: fleetauth
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - apiregistration.k8s.io
+  resourceNames:
+  - v1.proxy.fleetauth.io
+  resources:
+  - apiservices
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - fleetauth.io
+  resources:
+  - clusters
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - fleetauth.io
+  resources:
+  - clusters/status
+  - fleetbindings/status
+  verbs:
+  - update
+- apiGroups:
+  - fleetauth.io
+  resources:
+  - fleetbindings
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - proxy.fleetauth.io
+  resources:
+  - clusters/proxy
+  verbs:
+  - create
+  - delete
+  - get
+  - patch
+  - update
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  - clusterroles
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch

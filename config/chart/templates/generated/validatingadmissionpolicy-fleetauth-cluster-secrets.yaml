@@ -1,0 +1,50 @@
+{{- /* Generated from config/default by `make generate`. Do not edit. */ -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: fleetauth
+  name: fleetauth-cluster-secrets
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.spec != oldObject.spec || object.metadata.?labels.orValue({})
+      != oldObject.metadata.?labels.orValue({})
+    name: spec-or-labels-change
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - fleetauth.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - clusters
+  validations:
+  - expression: '[''get'', ''update''].all(verb, variables.secrets.namespace(variables.refs[0][0].namespace).name(variables.refs[0][0].name).check(verb).allowed())'
+    messageExpression: '''to write this Cluster you need get and update on Secret
+      '' + variables.refs[0][0].namespace + ''/'' + variables.refs[0][0].name'
+    reason: Forbidden
+  - expression: '[''get'', ''update''].all(verb, variables.secrets.namespace(variables.refs[0][1].namespace).name(variables.refs[0][1].name).check(verb).allowed())'
+    messageExpression: '''to write this Cluster you need get and update on Secret
+      '' + variables.refs[0][1].namespace + ''/'' + variables.refs[0][1].name'
+    reason: Forbidden
+  - expression: variables.refs[1][0] == variables.refs[0][0] || ['get', 'update'].all(verb,
+      variables.secrets.namespace(variables.refs[1][0].namespace).name(variables.refs[1][0].name).check(verb).allowed())
+    messageExpression: '''to write this Cluster you need get and update on Secret
+      '' + variables.refs[1][0].namespace + ''/'' + variables.refs[1][0].name'
+    reason: Forbidden
+  - expression: variables.refs[1][1] == variables.refs[0][1] || ['get', 'update'].all(verb,
+      variables.secrets.namespace(variables.refs[1][1].namespace).name(variables.refs[1][1].name).check(verb).allowed())
+    messageExpression: '''to write this Cluster you need get and update on Secret
+      '' + variables.refs[1][1].namespace + ''/'' + variables.refs[1][1].name'
+    reason: Forbidden
+  variables:
+  - expression: authorizer.group('').resource('secrets')
+    name: secrets
+  - expression: '[object, oldObject == null ? object : oldObject].map(o, [o.spec.secretRef,
+      o.spec.impersonatorSecretRef])'
+    name: refs

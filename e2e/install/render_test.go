@@ -1,0 +1,102 @@
+package install
+
+import (
+	"errors"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
+)
+
+// objects indexes a stream of manifests by Kind/namespace/name.
+func objects(manifests string) map[string]map[string]any {
+	GinkgoHelper()
+	found := map[string]map[string]any{}
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests))
+	for {
+		var object unstructured.Unstructured
+		err := decoder.Decode(&object.Object)
+		if errors.Is(err, io.EOF) {
+			return found
+		}
+		Expect(err).NotTo(HaveOccurred())
+		key := path.Join(object.GetKind(), object.GetNamespace(), object.GetName())
+		Expect(found).NotTo(HaveKey(key))
+		found[key] = object.Object
+	}
+}
+
+var _ = Describe("The chart", func() {
+	DescribeTable("renders what kustomize does, but for the namespace and what protects an uninstall",
+		func(namespace string, kustomization func() string) {
+			want := objects(Must(kubectl("kustomize", kustomization())))
+			got := objects(Must(helm("template", "fleetauth", chartDir, "--namespace="+namespace, "--no-hooks")))
+			Expect(got).To(HaveKey("RoleBinding/kube-system/fleetauth-auth-reader"))
+			Expect(got).To(HaveKey("Deployment/" + namespace + "/fleetauth"))
+
+			delete(want, "Namespace/"+namespace)
+			delete(got, "ValidatingAdmissionPolicy/fleetauth-uninstall-guard")
+			delete(got, "ValidatingAdmissionPolicyBinding/fleetauth-uninstall-guard")
+			for key, object := range want {
+				if strings.HasPrefix(key, "CustomResourceDefinition/") {
+					Expect(unstructured.SetNestedField(object, "keep", "metadata", "annotations", "helm.sh/resource-policy")).To(Succeed())
+				}
+			}
+			Expect(got).To(BeComparableTo(want), "run `make generate`, and keep the chart's own templates like config/manager")
+		},
+		Entry("in the default namespace", v1alpha1.DefaultNamespace, func() string { return filepath.Join(configDir, "default") }),
+		Entry("in another namespace", "platform", func() string { return overlay("platform") }),
+	)
+
+	It("passes helm lint", func() {
+		Expect(helm("lint", "--strict", chartDir)).To(ContainSubstring("0 chart(s) failed"))
+	})
+
+	It("puts each value into the Deployment", func() {
+		var deployment appsv1.Deployment
+		manifest := Must(helm("template", chartDir, "--show-only=templates/deployment.yaml", "--values=testdata/values.yaml"))
+		Expect(yaml.UnmarshalStrict([]byte(manifest), &deployment)).To(Succeed())
+
+		pod := deployment.Spec.Template
+		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(3)))
+		Expect(pod.Annotations).To(Equal(map[string]string{"example.com/team": "platform"}))
+		Expect(pod.Spec).To(And(
+			HaveField("ImagePullSecrets", ConsistOf(corev1.LocalObjectReference{Name: "registry-login"})),
+			HaveField("PriorityClassName", "system-cluster-critical"),
+			HaveField("NodeSelector", HaveKeyWithValue("kubernetes.io/os", "linux")),
+			HaveField("Tolerations", ConsistOf(HaveField("Key", "dedicated"))),
+			HaveField("Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution", HaveLen(1)),
+		))
+		Expect(pod.Spec.Containers).To(ConsistOf(And(
+			HaveField("Image", "registry.example.com:5000/fleetauth:v1"),
+			HaveField("Args", ContainElements("--leader-elect", "--max-stream-age=1h")),
+		)))
+		Expect(pod.Spec.Containers[0].Resources.Limits.Memory().String()).To(Equal("1Gi"))
+	})
+
+	DescribeTable("refuses a bad value, and names it",
+		func(setting, name string) {
+			_, err := helm("template", chartDir, "--set-json="+setting)
+			Expect(err).To(MatchError(And(ContainSubstring("schema"), ContainSubstring(name))))
+		},
+		Entry("no replica", `replicas=0`, "/replicas"),
+		Entry("a word for a number", `replicas="two"`, "/replicas"),
+		Entry("a misspelt key", `replicaCount=3`, "replicaCount"),
+		Entry("an empty image", `image=""`, "/image"),
+		Entry("a pull secret that is only a name", `imagePullSecrets=["login"]`, "/imagePullSecrets/0"),
+		Entry("a quantity that is none", `resources.limits.memory="1 GB"`, "/resources/limits/memory"),
+		Entry("an argument that is no flag", `extraArgs=["verbose"]`, "/extraArgs/0"),
+		Entry("two leaders", `extraArgs=["--leader-elect=false"]`, "/extraArgs/0"),
+		Entry("a port that the Service does not know", `extraArgs=["--gateway-bind-address=:1"]`, "/extraArgs/0"),
+	)
+})
