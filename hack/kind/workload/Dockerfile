@@ -1,0 +1,6 @@
+# build.sh assembles the build context.
+FROM scratch
+COPY bin/ /bin/
+ENV PATH=/bin
+USER 65532:65532
+CMD ["serve"]
