@@ -41,20 +41,28 @@ func document[T metav1.APIGroupList | metav1.APIGroup | metav1.APIResourceList](
 
 func serveOpenAPI(routes *mux.PathRecorderMux) {
 	const name, kindKey = "io.fleetauth.proxy.v1.AccessibleCluster", "x-kubernetes-group-version-kind"
+	const operation, answer = "listAccessibleClusters", "The clusters that the caller may enter."
 	kind := map[string]string{"group": proxyv1.Group, "version": proxyv1.Version, "kind": "AccessibleCluster"}
 	schema := accessibleSchema()
 	schema.AddExtension(kindKey, []map[string]string{kind})
 	ofKind := spec.VendorExtensible{Extensions: spec.Extensions{kindKey: kind}}
 	info := &spec.Info{InfoProps: spec.InfoProps{Title: "fleetauth", Version: proxyv1.Version}}
 
+	// The hub merges nothing from a document that has no path.
+	get := &spec.Operation{VendorExtensible: ofKind, OperationProps: spec.OperationProps{
+		ID: operation, Responses: &spec.Responses{ResponsesProps: spec.ResponsesProps{StatusCodeResponses: map[int]spec.Response{
+			http.StatusOK: {ResponseProps: spec.ResponseProps{Description: answer}},
+		}}},
+	}}
 	handler.RegisterOpenAPIVersionedService(&spec.Swagger{SwaggerProps: spec.SwaggerProps{
-		Swagger: "2.0", Info: info, Paths: &spec.Paths{}, Definitions: spec.Definitions{name: *schema},
+		Swagger: "2.0", Info: info, Definitions: spec.Definitions{name: *schema},
+		Paths: &spec.Paths{Paths: map[string]spec.PathItem{proxyv1.AccessibleClustersPath: {PathItemProps: spec.PathItemProps{Get: get}}}},
 	}}, "/openapi/v2", routes)
 
 	list := &spec3.Operation{VendorExtensible: ofKind, OperationProps: spec3.OperationProps{
-		OperationId: "listAccessibleClusters",
+		OperationId: operation,
 		Responses: &spec3.Responses{ResponsesProps: spec3.ResponsesProps{StatusCodeResponses: map[int]*spec3.Response{
-			http.StatusOK: {ResponseProps: spec3.ResponseProps{Description: "The clusters that the caller may enter."}},
+			http.StatusOK: {ResponseProps: spec3.ResponseProps{Description: answer}},
 		}}},
 	}}
 	v3 := handler3.NewOpenAPIService()

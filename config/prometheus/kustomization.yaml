@@ -1,0 +1,7 @@
+# Optional: needs the Prometheus Operator's CRDs. See docs/metrics.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: fleetauth-system
+resources:
+- monitor.yaml
+- rules.yaml

@@ -1,0 +1,48 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: fleetauth
+spec:
+  groups:
+  - name: fleetauth
+    rules:
+    - alert: FleetauthGatewayDown
+      expr: absent(fleetauth_index_current == 1)
+      for: 2m
+      labels: {severity: critical}
+      annotations:
+        summary: No fleetauth replica admits callers. Run `kubectl fleetauth doctor`.
+    - alert: FleetauthClusterNotReady
+      expr: max by (cluster) (fleetauth_cluster_ready) == 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Cluster {{ $labels.cluster }} is not Ready. See `kubectl get fcl {{ $labels.cluster }}`.
+    - alert: FleetauthRenewalFailing
+      expr: max by (cluster) (fleetauth_cluster_tokens_renewed) == 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: The tokens of {{ $labels.cluster }} are not being renewed. See its condition TokensRenewed.
+    # A member may cap the tokens that the operator renews at an hour, so those are left to the alert above.
+    - alert: FleetauthTokenExpiring
+      expr: |
+        max by (cluster) (fleetauth_cluster_token_expiry_timestamp_seconds) - time() < 7 * 86400
+        unless max by (cluster) (fleetauth_cluster_tokens_renewed) == 1
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: A token of {{ $labels.cluster }} expires within a week, and nothing is renewing it.
+    - alert: FleetauthRepeatedDrift
+      expr: sum by (cluster) (increase(fleetauth_drift_repairs_total[15m])) > 10
+      labels: {severity: warning}
+      annotations:
+        summary: Something keeps changing fleetauth's RBAC in {{ $labels.cluster }}. See that member's audit log.
+    - alert: FleetauthGatewayErrors
+      expr: |
+        sum by (cluster) (rate(fleetauth_gateway_requests_total{code=~"429|5.."}[5m]))
+        / sum by (cluster) (rate(fleetauth_gateway_requests_total[5m])) > 0.1
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Over a tenth of the requests to {{ $labels.cluster }} fail.
