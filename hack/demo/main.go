@@ -50,7 +50,8 @@ func run(ctx context.Context) error {
 	t := &terminal{fleet: fleet, path: programs + ":" + testfleet.Bin("") + ":" + os.Getenv("PATH")}
 	walkThrough(ctx, t)
 	if t.err != nil {
-		return fmt.Errorf("%w\nthe operator's log:\n%s", t.err, operator.Log())
+		logged := operator.Log()
+		return fmt.Errorf("%w\nthe end of the operator's log:\n%s", t.err, logged[max(0, len(logged)-2000):])
 	}
 	say("The walk-through passed.")
 	if os.Getenv("DEMO_EXIT") == "1" {

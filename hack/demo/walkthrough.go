@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 )
 
@@ -67,7 +66,7 @@ func walkThrough(ctx context.Context, t *terminal) {
 	t.expect(ctx, "kubectl --kubeconfig=cz01-admin.kubeconfig get clusterrolebinding fleetauth-impersonator -o wide", "cz01/fleetauth-impersonator")
 
 	t.say("robot-cz01.kubeconfig has the account's hub token, and the hub's URL for cz01. The grant opens the door.")
-	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig get --raw "+proxyv1.ProxyPath("cz01")+"/api", "APIVersions")
+	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig get --raw /api", "APIVersions")
 	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig auth whoami", "system:serviceaccount:default:robot")
 
 	t.say("What it may do inside is the member's RBAC.")
@@ -77,7 +76,7 @@ func walkThrough(ctx context.Context, t *terminal) {
 	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig get nodes", "No resources found")
 
 	t.say("The other member stays closed.")
-	t.expect(ctx, "kubectl --kubeconfig=robot-de01.kubeconfig get --raw "+proxyv1.ProxyPath("de01")+"/api", "(Forbidden)")
+	t.expect(ctx, "kubectl --kubeconfig=robot-de01.kubeconfig get --raw /api", "(Forbidden)")
 
 	t.say("One FleetBinding gives the group dev the role view on the staging members only. The user dana is in dev.")
 	t.save("dana", t.fleet.Hub.Login("dana", "dev"))
@@ -86,7 +85,7 @@ func walkThrough(ctx context.Context, t *terminal) {
 	t.expect(ctx, "kubectl get fleetbindings", "True")
 	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces", "kube-system")
 	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig auth can-i create pods", "no")
-	t.expect(ctx, "kubectl --kubeconfig=dana-de01.kubeconfig get --raw "+proxyv1.ProxyPath("de01")+"/api", "(Forbidden)")
+	t.expect(ctx, "kubectl --kubeconfig=dana-de01.kubeconfig get --raw /api", "(Forbidden)")
 }
 
 func robotToken(ctx context.Context, t *terminal) string {
