@@ -14,8 +14,13 @@ import (
 	"github.com/fleetauth/fleetauth/internal/member"
 )
 
-// maxRaces is how many passes in a row may lose to a newer object before that is reported.
-const maxRaces = 5
+const (
+	// maxRaces is how many passes in a row may lose to a newer object before that is reported.
+	maxRaces = 5
+	// yieldAfter is how many writes a pass makes before it gives way to a newer change on the hub,
+	// which may be a revocation.
+	yieldAfter = 100
+)
 
 // sync plans the member's RBAC from its mirror, and writes what differs.
 func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mirror) error {
@@ -59,8 +64,12 @@ func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mi
 func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.Mirror, namespaces []string, changes []grant.Change) error {
 	var first *member.Failure
 	var repaired []grant.Key
-	raced := false
+	defer func() { r.reportDrift(p, repaired) }()
+	raced, written := false, 0
 	for _, change := range changes {
+		if written >= yieldAfter && p.state.changedAt.Load() != nil {
+			return errPending
+		}
 		var failure *member.Failure
 		if change.Kind == grant.Role && slices.Contains(namespaces, change.Namespace) {
 			failure = p.connection.CreateNamespace(ctx, change.Namespace)
@@ -70,6 +79,7 @@ func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.M
 		}
 		switch {
 		case failure == nil:
+			written++
 			if settled, held := p.state.settled[change.Key]; held && !change.Delete && settled.Equal(change.Object) {
 				repaired = append(repaired, change.Key)
 			}
@@ -83,7 +93,6 @@ func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.M
 			first = failure
 		}
 	}
-	r.reportDrift(p, repaired)
 	if raced {
 		p.state.races++
 		r.queue.AddAfter(p.cluster.Name, cacheLag)

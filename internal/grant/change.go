@@ -16,7 +16,7 @@ type Change struct {
 }
 
 // Changes returns the writes that turn the held objects into the wanted ones. Access is withdrawn
-// before any is given, and the impersonator learns a FleetBinding's group only after its roles are bound.
+// before any is given, and the impersonator never waits behind a FleetBinding's many bindings.
 func Changes(held map[Key]Stored, wanted map[Key]Object) []Change {
 	var deletions, writes []Change
 	for key, stored := range held {
@@ -40,7 +40,7 @@ func Changes(held map[Key]Stored, wanted map[Key]Object) []Change {
 
 func (c Change) stage() int {
 	if c.Name == v1alpha1.ImpersonatorName {
-		return 1
+		return 0
 	}
-	return 0
+	return 1
 }

@@ -25,7 +25,7 @@ func lead(ctx context.Context, config *rest.Config, options Options, work func(c
 		return work(ctx)
 	}
 	config = rest.CopyConfig(config)
-	config.Timeout = 5 * time.Second
+	config.Timeout = 3 * time.Second
 	leases, err := coordinationv1.NewForConfig(config)
 	if err != nil {
 		return err

@@ -65,7 +65,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 			group, ctx := errgroup.WithContext(ctx)
 			h.start(ctx)
 			delegation.Start(ctx)
-			go door.Patrol(ctx)
+			group.Go(func() error {
+				door.Patrol(ctx)
+				return nil
+			})
 			group.Go(func() error { return h.serve(ctx, options.GatewayAddress, door) })
 			if options.MetricsAddress != "0" {
 				group.Go(func() error { return h.serve(ctx, options.MetricsAddress, delegation.Guard(metricsHandler(series))) })
