@@ -48,6 +48,30 @@ func addTimeout(command *cobra.Command, value *time.Duration) {
 	command.Flags().Var((*timeout)(value), "timeout", "How long to wait for the operator")
 }
 
+// dryRun is the value of --dry-run, in kubectl's spellings. It is empty for a real run.
+type dryRun string
+
+const (
+	dryRunClient dryRun = "client"
+	dryRunServer dryRun = "server"
+)
+
+func (d *dryRun) String() string { return string(*d) }
+func (d *dryRun) Type() string   { return "string" }
+
+func (d *dryRun) Set(value string) error {
+	mode, known := map[string]dryRun{"client": dryRunClient, "true": dryRunClient, "server": dryRunServer, "none": "", "false": ""}[value]
+	if !known {
+		return errors.New("write client, server or none")
+	}
+	*d = mode
+	return nil
+}
+
+func (d *dryRun) addTo(command *cobra.Command, usage string) {
+	command.Flags().VarPF(d, "dry-run", "", usage).NoOptDefVal = string(dryRunClient)
+}
+
 // completeCluster offers the Clusters, or to someone who may not list them, those that they may enter.
 func (p *plugin) completeCluster(command *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), 5*time.Second)
@@ -62,7 +86,12 @@ func (p *plugin) completeCluster(command *cobra.Command, _ []string, prefix stri
 		}
 	}
 	var clusters v1alpha1.ClusterList
-	_ = hub.List(ctx, &clusters)
+	if hub.List(ctx, &clusters) != nil {
+		accessible, _ := hub.accessible(ctx, "")
+		for _, cluster := range accessible {
+			offer(cluster.Name)
+		}
+	}
 	for _, cluster := range clusters.Items {
 		offer(cluster.Name)
 	}

@@ -20,7 +20,8 @@ type joinOptions struct {
 	namespace, endpoint, proxyURL string
 	labels                        map[string]string
 	lifetime, timeout             time.Duration
-	takeOver, dryRun              bool
+	takeOver                      bool
+	dryRun                        dryRun
 	output                        format
 	// changed reports whether a flag was given.
 	changed func(flag string) bool
@@ -55,7 +56,7 @@ It is safe to run again. That issues new tokens, and keeps each setting whose fl
 	flags.StringToStringVar(&o.labels, "labels", nil, "Labels to add to the Cluster, such as env=prod,region=eu")
 	flags.DurationVar(&o.lifetime, "token-lifetime", member.DefaultTokenLifetime, "Lifetime to ask for, now and at each renewal")
 	flags.BoolVar(&o.takeOver, "take-over", false, "Take the member from the hub that holds it, and revoke that hub's tokens")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "Make every check and list what would be written, but write nothing")
+	o.dryRun.addTo(command, "Make every check and list what would be written, but write nothing")
 	return command
 }
 
@@ -64,7 +65,7 @@ func (p *plugin) join(ctx context.Context, name string, o *joinOptions) error {
 	if err != nil {
 		return err
 	}
-	if o.dryRun {
+	if o.dryRun != "" {
 		return p.printPlan(j, o.output)
 	}
 	if err := p.evict(ctx, j); err != nil {
@@ -163,16 +164,14 @@ func (p *plugin) printJoined(ctx context.Context, hub *server, cluster *v1alpha1
 		fmt.Fprintf(p.Out, "Cluster %s has new tokens, and is still suspended: set spec.suspend to false to resume.\n", cluster.Name)
 		return nil
 	}
-	subject := "--group=GROUP"
-	if caller, err := hub.whoAmI(ctx); err == nil && grantable(caller.User) {
-		subject = "--user=" + shellWord(caller.User)
-	}
+	// If the hub does not say who the caller is, the command has a group to fill in.
+	caller, _ := hub.whoAmI(ctx)
 	fmt.Fprintf(p.Out, `Cluster %s is Ready (Kubernetes %s). Its tokens expire at %s, and the operator renews them.
 
 To get access, grant a role and add the cluster to your kubeconfig:
 
-  kubectl fleetauth grant %s %s --cluster=%[1]s --clusterrole=view
+  %s
   kubectl fleetauth kubeconfig --merge
-`, cluster.Name, visible(cluster.Status.KubernetesVersion), expiry(cluster.Status.TokenExpiry), nameFor(cluster.Name, "view"), subject)
+`, cluster.Name, visible(cluster.Status.KubernetesVersion), expiry(cluster.Status.TokenExpiry), grantCommandFor(caller.User, cluster.Name))
 	return nil
 }

@@ -110,7 +110,7 @@ func (j *joinPlan) chooseSecrets(o *joinOptions) (err error) {
 	if j.cluster != nil {
 		c.namespace = j.cluster.Spec.SecretRef.Namespace
 		if !c.serve(j.cluster) {
-			return fmt.Errorf("the Cluster %q was declared without join, and has Secrets of its own; put new tokens in those, or unjoin it first", j.name)
+			return errDeclared(j.name)
 		}
 		if o.changed("cluster-namespace") && o.namespace != c.namespace {
 			return fmt.Errorf("the Cluster %q is joined in the namespace %s; leave --cluster-namespace out, or unjoin it first", j.name, c.namespace)

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -78,7 +80,14 @@ func (p *plugin) loadMemberConfig(f *memberFlags) (*rest.Config, error) {
 // reach makes the first request to a member, and returns its identity.
 func reach(ctx context.Context, member *server) (string, error) {
 	identity, err := member.identity(ctx)
+	if untrusted := (*tls.CertificateVerificationError)(nil); errors.As(err, &untrusted) {
+		return "", fmt.Errorf("reaching the member: %w; correct the CA and the server name in the kubeconfig, or if that skips verification, --ca-file and --tls-server-name", err)
+	}
 	return identity, inMember("reaching the member", err)
+}
+
+func errWrongMember(member *server, name string) error {
+	return fmt.Errorf("the kubeconfig leads to %s, which is not the member %q; give that member's --cluster-kubeconfig", member.config.Host, name)
 }
 
 func readAuthority(path string) ([]byte, error) {

@@ -6,6 +6,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
 )
 
 // Exit codes.
@@ -32,6 +34,9 @@ type exitError struct {
 	code int
 }
 
+// cause returns an error without the advice that onHub or inMember has put around it.
+func cause(err error) error { return cmp.Or(errors.Unwrap(err), err) }
+
 func usagef(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), ExitUsage}
 }
@@ -43,7 +48,7 @@ type plugin struct {
 }
 
 func (p *plugin) progress(format string, args ...any) {
-	fmt.Fprintf(p.ErrOut, format+"\n", args...)
+	fmt.Fprintln(p.ErrOut, printers.EscapeTerminal(fmt.Sprintf(format, args...)))
 }
 
 // Run runs one command line, and returns its exit code.
@@ -61,7 +66,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	if !errors.As(err, &exit) && !parsed {
 		exit.code = ExitUsage
 	}
-	fmt.Fprintln(streams.ErrOut, "error:", err)
+	fmt.Fprintln(streams.ErrOut, "error:", printers.EscapeTerminal(err.Error()))
 	if exit.code == ExitUsage {
 		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", command.CommandPath())
 	}
@@ -88,6 +93,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	p.hubFlags.AddFlags(root.PersistentFlags())
-	root.AddCommand(p.joinCommand(), p.unjoinCommand())
+	root.AddCommand(p.joinCommand(), p.unjoinCommand(), p.rotateCommand(), p.grantCommand(), p.kubeconfigCommand(),
+		p.whoCanCommand(), p.explainCommand(), p.doctorCommand(), p.versionCommand())
 	return root
 }

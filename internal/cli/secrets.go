@@ -118,12 +118,15 @@ func (c credentials) issueOne(ctx context.Context, hub, admin *server, account s
 		_, err := controllerutil.CreateOrUpdate(ctx, hub, secret, func() error { return c.fill(secret, token) })
 		return err
 	})
+	return withoutToken(onHub("writing Secret "+ref.Key().String(), err), token)
+}
+
+// withoutToken is for a server's error, which can quote the request. It returns nil for nil.
+func withoutToken(err error, token string) error {
 	if err == nil {
 		return nil
 	}
-	// An admission error can quote the object.
-	redact := strings.NewReplacer(token, "[token]", base64.StdEncoding.EncodeToString([]byte(token)), "[token]")
-	return errors.New(redact.Replace(onHub("writing Secret "+ref.Key().String(), err).Error()))
+	return errors.New(strings.NewReplacer(token, "[token]", base64.StdEncoding.EncodeToString([]byte(token)), "[token]").Replace(err.Error()))
 }
 
 func (c credentials) fill(secret *corev1.Secret, token string) error {

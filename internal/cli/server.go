@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/version"
 )
@@ -60,6 +62,11 @@ func (p *plugin) hub() (*server, error) {
 	raw, _ := p.hubFlags.ToRawKubeConfigLoader().RawConfig()
 	if config.Host == clientcmd.ClusterDefaults.Server && cmp.Or(*p.hubFlags.APIServer, *p.hubFlags.Context, raw.CurrentContext) == "" {
 		return nil, errors.New("no kubeconfig context names the hub; give --kubeconfig or --context")
+	}
+	// After `kubectl config use-context` on a member, the hub is still the server in its URL.
+	if host, _, proxied := strings.Cut(config.Host, proxyv1.Root+"/clusters/"); proxied {
+		config = rest.CopyConfig(config)
+		config.Host = host
 	}
 	return newServer(config)
 }

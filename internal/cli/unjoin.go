@@ -98,13 +98,12 @@ func (p *plugin) planUnjoin(ctx context.Context, name string, o *unjoinOptions) 
 	}
 	switch err := d.inspect(ctx, d.admin); {
 	case err != nil && o.force:
-		p.progress("Going on without the member: %v", errors.Unwrap(err))
+		p.progress("Going on without the member: %v", cause(err))
 		d.admin = nil
 	case err != nil:
 		return nil, fmt.Errorf("%w\nNothing was changed. If the member is gone for good, add --force", err)
 	case d.anotherMember():
-		return nil, fmt.Errorf("the kubeconfig leads to %s, which is not the member %q, so nothing was changed; "+
-			"give that member's kubeconfig, or if it is gone for good, only --force", d.admin.config.Host, name)
+		return nil, fmt.Errorf("%w\nNothing was changed. If that member is gone for good, give only --force", errWrongMember(d.admin, name))
 	}
 	return d, nil
 }

@@ -1,0 +1,41 @@
+package cli_test
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/testfleet"
+	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
+)
+
+var _ = Describe("explain", Ordered, func() {
+	var name string
+	BeforeAll(func() { name = join(m1) })
+
+	It("shows someone who cannot read RBAC the identity that the member sees, and its rights", func() {
+		binding, login := bindingName(), hub.Login("ivy", "dev", "chess")
+		Expect(plugin("grant", binding, "--group=dev", "--cluster="+name, "--clusterrole=view", "-n=default")).To(succeed())
+		Eventually(WhoAmI(testfleet.Via(login, name))).Should(Seen("fleetauth:group-member", "dev", "fleetauth:binding:"+binding))
+
+		explanation := decoded[cli.Explanation](plugin("explain", name, as(login), "-o=json"))
+		Expect(explanation.Access).To(ConsistOf(And(
+			HaveField("User", "fleetauth:group-member"), HaveField("Groups", ConsistOf("dev", "fleetauth:binding:"+binding)),
+			HaveField("DroppedGroups", ContainElement("chess")), HaveField("Bindings", ConsistOf("FleetBinding/"+binding)))))
+		Expect(plugin("explain", name, as(login)).Out).To(MatchRegexp(`\ndeployments.apps +\* +get,list,watch\n`))
+		Expect(plugin("explain", name, as(login), "-n=kube-public").Out).NotTo(ContainSubstring("deployments"))
+		Expect(decoded[cli.Explanation](plugin("explain", name, "--as=ivy", "--as-group=dev", "-o=json")).Rules.ResourceRules).
+			To(ConsistOf(explanation.Rules.ResourceRules))
+	})
+
+	It("says why it cannot list the rights of someone who may only read", func() {
+		Allow(hub, testfleet.ProxyRule("get", name), testfleet.User("jo"))
+		Eventually(plugin).WithArguments("explain", name, "--as=jo").Should(succeed("The member sees:", "not known", "create"))
+	})
+
+	It("exits with 3 for someone who may not enter, and says what to ask for", func() {
+		for _, cluster := range []string{name, "absent"} {
+			Expect(plugin("explain", cluster, as(hub.Login("kit")))).To(And(sayNo("kit"), HaveField("Err", ContainSubstring("--user=kit --cluster="+cluster))))
+		}
+	})
+})

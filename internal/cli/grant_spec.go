@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+)
+
+var presets = []string{string(v1alpha1.PresetAuthDelegator), string(v1alpha1.PresetExtensionAPIServer), string(v1alpha1.PresetMetricsReader)}
+
+// bindingFlags describe a FleetBinding. A flag that is given but empty is refused: it is most often
+// an unset shell variable, and leaving it out would widen the grant.
+type bindingFlags struct {
+	users, groups, accounts            []string
+	clusters, namespaces               []string
+	clusterRoles, roles, presets       []string
+	clusterSelector, namespaceSelector string
+	allClusters                        bool
+	subjectsFrom, until                string
+	term                               time.Duration
+	changed                            func(flag string) bool
+}
+
+func (f *bindingFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	f.changed = flags.Changed
+	// A user's or a group's name may have commas, as LDAP's do.
+	flags.StringArrayVar(&f.users, "user", nil, "Who: a user; may be repeated")
+	flags.StringArrayVar(&f.groups, "group", nil, "Who: a group; may be repeated")
+	flags.StringSliceVar(&f.accounts, "serviceaccount", nil, "Who: ServiceAccounts, each as NAMESPACE/NAME")
+	flags.StringVar(&f.subjectsFrom, "subjects-from", string(v1alpha1.SubjectsFromHub), "Whose identities the subjects are: Hub or Member")
+	flags.StringSliceVar(&f.clusters, "cluster", nil, "Where: Clusters by name")
+	flags.StringVarP(&f.clusterSelector, "cluster-selector", "l", "", "Where: Clusters by label, such as env=staging")
+	flags.BoolVar(&f.allClusters, "all-clusters", false, "Where: every Cluster, those that join later too")
+	flags.StringSliceVar(&f.clusterRoles, "clusterrole", nil, "What: ClusterRoles of the member")
+	flags.StringSliceVar(&f.roles, "role", nil, "What: Roles in each of the namespaces")
+	flags.StringSliceVar(&f.presets, "preset", nil, "What: "+strings.Join(presets, ", "))
+	flags.StringSliceVarP(&f.namespaces, "namespace", "n", nil, "Bind the roles only in these namespaces of the member")
+	flags.StringVar(&f.namespaceSelector, "namespace-selector", "", "Bind the roles only in the member's namespaces with these labels")
+	flags.DurationVar(&f.term, "for", 0, "End the access after this time, such as 2h")
+	flags.StringVar(&f.until, "until", "", "End the access at this RFC 3339 time, such as 2030-01-31T18:00:00Z")
+	_ = command.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(presets, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *bindingFlags) spec(now time.Time) (spec v1alpha1.FleetBindingSpec, err error) {
+	if err = f.checkFilled(); err == nil {
+		err = errors.Join(f.who(&spec), f.where(&spec), f.what(&spec), f.when(&spec, now))
+	}
+	if err != nil {
+		return spec, exitError{err, ExitUsage}
+	}
+	return spec, nil
+}
+
+func (f *bindingFlags) checkFilled() error {
+	for flag, values := range map[string][]string{
+		"user": f.users, "group": f.groups, "serviceaccount": f.accounts, "cluster": f.clusters, "namespace": f.namespaces,
+		"clusterrole": f.clusterRoles, "role": f.roles, "preset": f.presets,
+		"cluster-selector": {f.clusterSelector}, "namespace-selector": {f.namespaceSelector}, "until": {f.until},
+	} {
+		blank := func(value string) bool { return strings.TrimSpace(value) == "" }
+		if f.changed(flag) && (len(values) == 0 || slices.ContainsFunc(values, blank)) {
+			return usagef("--%s is empty; give it a value, or leave it out", flag)
+		}
+	}
+	return nil
+}
+
+func (f *bindingFlags) who(spec *v1alpha1.FleetBindingSpec) error {
+	for _, user := range f.users {
+		spec.Subjects = append(spec.Subjects, v1alpha1.Subject{Kind: rbacv1.UserKind, Name: user})
+	}
+	for _, group := range f.groups {
+		spec.Subjects = append(spec.Subjects, v1alpha1.Subject{Kind: rbacv1.GroupKind, Name: group})
+	}
+	for _, account := range f.accounts {
+		subject, err := parseAccount("--serviceaccount", account)
+		if err != nil {
+			return err
+		}
+		spec.Subjects = append(spec.Subjects, subject)
+	}
+	if len(spec.Subjects) == 0 {
+		return usagef("say who, with --user, --group or --serviceaccount")
+	}
+	switch strings.ToLower(f.subjectsFrom) {
+	case "member":
+		spec.SubjectsFrom = v1alpha1.SubjectsFromMember
+		return nil
+	case "hub":
+		spec.SubjectsFrom = v1alpha1.SubjectsFromHub
+	default:
+		return usagef("--subjects-from is Hub or Member, not %q", f.subjectsFrom)
+	}
+	for _, subject := range spec.Subjects {
+		if why := reserved(subject); why != "" {
+			return usagef("%s %q cannot enter through the gateway: %s; for a member's own identity add --subjects-from=Member", subject.Kind, subject.Name, why)
+		}
+	}
+	return nil
+}
+
+// parseAccount also takes NAMESPACE:NAME, as kubectl writes it.
+func parseAccount(flag, text string) (v1alpha1.Subject, error) {
+	namespace, name, _ := strings.Cut(strings.Replace(text, ":", "/", 1), "/")
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return v1alpha1.Subject{}, usagef("%s=%q is not a ServiceAccount; write NAMESPACE/NAME", flag, text)
+	}
+	return v1alpha1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}, nil
+}
+
+func (f *bindingFlags) where(spec *v1alpha1.FleetBindingSpec) (err error) {
+	ways := []bool{len(f.clusters) > 0, f.clusterSelector != "", f.allClusters}
+	if len(slices.DeleteFunc(ways, func(given bool) bool { return !given })) != 1 {
+		return usagef("say where, with exactly one of --cluster, --cluster-selector and --all-clusters")
+	}
+	spec.ClusterNames, spec.AllClusters = f.clusters, f.allClusters
+	spec.ClusterSelector, err = parseSelector("--cluster-selector", f.clusterSelector)
+	for _, name := range f.clusters {
+		err = cmp.Or(err, checkName(name))
+	}
+	return err
+}
+
+func parseSelector(flag, text string) (*metav1.LabelSelector, error) {
+	if text == "" {
+		return nil, nil
+	}
+	selector, err := metav1.ParseToLabelSelector(text)
+	if err != nil {
+		return nil, usagef("%s: %w; write terms such as env=prod or 'env notin (dev,test)'", flag, err)
+	}
+	return selector, nil
+}
+
+func (f *bindingFlags) what(spec *v1alpha1.FleetBindingSpec) error {
+	selector, err := parseSelector("--namespace-selector", f.namespaceSelector)
+	scoped := len(f.namespaces) > 0 || selector != nil
+	switch {
+	case err != nil:
+		return err
+	case len(f.clusterRoles)+len(f.roles)+len(f.presets) == 0:
+		return usagef("say what, with --clusterrole, --role or --preset")
+	case len(f.roles) > 0 && !scoped:
+		return usagef("a --role lives in a namespace; add --namespace or --namespace-selector")
+	case len(f.presets) > 0 && scoped:
+		return usagef("a --preset takes no namespace; give it a FleetBinding of its own")
+	}
+	for _, namespace := range f.namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return usagef("--namespace=%q cannot name a namespace", namespace)
+		}
+	}
+	for _, name := range f.clusterRoles {
+		spec.Roles = append(spec.Roles, v1alpha1.RoleGrant{ClusterRole: name, ClusterWide: !scoped, Namespaces: f.namespaces, NamespaceSelector: selector})
+	}
+	for _, name := range f.roles {
+		spec.Roles = append(spec.Roles, v1alpha1.RoleGrant{Role: name, Namespaces: f.namespaces, NamespaceSelector: selector})
+	}
+	for _, name := range f.presets {
+		if !slices.Contains(presets, name) {
+			return usagef("there is no preset %q; write one of %s", name, strings.Join(presets, ", "))
+		}
+		spec.Roles = append(spec.Roles, v1alpha1.RoleGrant{Preset: v1alpha1.Preset(name)})
+	}
+	return nil
+}
+
+func (f *bindingFlags) when(spec *v1alpha1.FleetBindingSpec, now time.Time) (err error) {
+	end := now.Add(f.term)
+	switch {
+	case f.changed("for") && f.changed("until"):
+		return usagef("give --for or --until, not both")
+	case f.changed("until"):
+		if end, err = time.Parse(time.RFC3339, f.until); err != nil {
+			return usagef("--until=%q is not an RFC 3339 time with a zone, such as 2030-01-31T18:00:00Z", f.until)
+		}
+	case !f.changed("for"):
+		return nil
+	}
+	if end = end.Truncate(time.Second); !end.After(now) {
+		return usagef("the access would end at %s, which is not in the future; correct --for or --until", end.UTC().Format(time.RFC3339))
+	}
+	spec.ExpiresAt = &metav1.Time{Time: end}
+	return nil
+}

@@ -1,0 +1,61 @@
+package cli_test
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/testfleet"
+	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
+)
+
+var _ = Describe("join refuses, before it writes anything,", func() {
+	It("a member under a second name, and another member under a taken name", func() {
+		name := join(m1)
+		expectNoWrite(func() {
+			for _, flag := range []string{"--take-over=false", "--take-over"} {
+				Expect(plugin("join", "second", adminOf(m1), flag)).To(fail("already the Cluster", name))
+				Expect(plugin("join", name, adminOf(m2), flag)).To(fail("taken by another member"))
+				Expect(plugin("join", name, adminOf(m2), "--endpoint="+m1.Config.Host, flag)).To(fail("taken by another member"))
+			}
+			Expect(plugin("join", name, adminOf(m1), "--cluster-namespace=elsewhere")).To(fail("unjoin it first"))
+		})
+	})
+
+	It("a name whose Secret is another Cluster's or somebody's own", func() {
+		name := join(m1)
+		theirs := Create(hub, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.DefaultJoinNamespace, Name: "theirs-impersonator"}})
+		expectNoWrite(func() {
+			Expect(plugin("join", name+"-impersonator", adminOf(m2))).To(fail("never overwritten"))
+			Expect(plugin("join", "theirs", adminOf(m2))).To(fail("never overwritten"))
+			Expect(plugin("unjoin", name+"-impersonator", "--force")).To(succeed())
+			Expect(plugin("unjoin", "theirs", "--force")).To(succeed())
+		})
+		Expect(Exists(hub, theirs)()).To(BeTrue())
+	})
+
+	It("a Cluster that was declared without it", func() {
+		name := onboard(m1).Cluster.Name
+		expectNoWrite(func() {
+			Expect(plugin("join", name, adminOf(m1))).To(fail("never overwritten"))
+			Expect(plugin("rotate", name, adminOf(m1))).To(fail("never overwritten"))
+			Expect(plugin("join", "second", adminOf(m1))).To(fail("already the Cluster", name))
+		})
+	})
+
+	It("input that cannot work", func() {
+		expectNoWrite(func() {
+			Expect(plugin("join", "x", adminOf(m1), "--endpoint=https://127.0.0.1:1?query")).To(fail("--endpoint", "https URL"))
+			Expect(plugin("join", "x", adminOf(m1), "--proxy-url=ftp://127.0.0.1:1")).To(fail("--proxy-url", "socks5"))
+			Expect(plugin("join", "x", adminOf(m1), "--ca-file="+save("ca", []byte("text")))).To(fail("--ca-file", "PEM"))
+			Expect(plugin("join", "x", adminOf(m1), "--cluster-context=absent")).To(fail("absent", "--cluster-context"))
+			Expect(plugin("join", "x", "--cluster-kubeconfig="+save("empty", nil))).To(fail("no current-context"))
+			Expect(plugin("join", "x", "--cluster-kubeconfig="+Kubeconfig(testfleet.Via(hub.Config, "x")))).To(fail("through the gateway"))
+			Expect(plugin("join", "x", "--cluster-kubeconfig="+Kubeconfig(m1.Login("nobody")))).To(fail("forbidden", "an admin's"))
+			Expect(plugin("join", "x", adminOf(m1), as(hub.Login("nobody")))).To(fail("forbidden", "admin of the hub"))
+			Expect(plugin("join", "x", adminOf(hub), as(m1.Config))).To(fail("not installed", "--context"))
+		})
+	})
+})

@@ -1,0 +1,69 @@
+package cli_test
+
+import (
+	"runtime"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/testfleet"
+	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
+	"github.com/fleetauth/fleetauth/internal/version"
+)
+
+var _ = Describe("the command line", func() {
+	const viewer = "grant x --user=u --cluster=c --clusterrole=view "
+	DescribeTable("exits with 2 and names the mistake", func(line, mistake string) {
+		Expect(plugin(strings.Fields(line)...)).To(misuse(mistake, "--help"))
+	},
+		func(line, _ string) string { return line },
+		Entry(nil, "jion", "join"),
+		Entry(nil, "join", "one name"),
+		Entry(nil, "join x", "--cluster-kubeconfig"),
+		Entry(nil, "join Prod", "lower-case"),
+		Entry(nil, "join "+strings.Repeat("a", 64), "at most 63"),
+		Entry(nil, "join x --cluster-namespace=a.b", "--cluster-namespace"),
+		Entry(nil, "join x --token-lifetime=1m", "at least 10m"),
+		Entry(nil, "join x --endpoint=member:6443", "https URL"),
+		Entry(nil, "join x --proxy-url=http://me:secret@proxy", "password"),
+		Entry(nil, "join x --labels=a=b!", "--labels"),
+		Entry(nil, "join x --timeout=0", "above zero"),
+		Entry(nil, "unjoin x", "--force"),
+		Entry(nil, "who-can x -o wide", "json or yaml"),
+		Entry(nil, "doctor --component=a/b", "--cluster"),
+		Entry(nil, "doctor --cluster=c --component=b", "NAMESPACE/NAME"),
+		Entry(nil, "kubeconfig --merge --as=u", "--as"),
+		Entry(nil, "grant x --cluster=c --clusterrole=view", "say who"),
+		Entry(nil, "grant x --user=u --clusterrole=view", "say where"),
+		Entry(nil, "grant x --user=u --cluster=c", "say what"),
+		Entry(nil, viewer+"--all-clusters", "exactly one"),
+		Entry(nil, viewer+"--namespace=", "--namespace is empty"),
+		Entry(nil, viewer+"--namespace-selector=", "--namespace-selector is empty"),
+		Entry(nil, viewer+"--namespace-selector=a=(", "--namespace-selector"),
+		Entry(nil, viewer+"--until=", "--until is empty"),
+		Entry(nil, viewer+"--until=2030-01-31", "RFC 3339"),
+		Entry(nil, viewer+"--for=0", "not in the future"),
+		Entry(nil, viewer+"--role=r", "--namespace"),
+		Entry(nil, viewer+"--preset=admin", "auth-delegator"),
+		Entry(nil, viewer+"--group=system:masters", "--subjects-from=Member"),
+	)
+
+	It("has an example in the help of every command", func() {
+		for command := range strings.FieldsSeq("join unjoin rotate grant kubeconfig who-can explain doctor version") {
+			Expect(run(command, "--help")).To(succeed("Examples:\n", "  kubectl fleetauth "+command))
+		}
+	})
+
+	It("reports the build", func() {
+		Expect(decoded[cli.Build](run("version", "-o=json"))).To(And(HaveField("Version", version.String()), HaveField("Go", runtime.Version())))
+	})
+
+	It("completes each person's clusters", func() {
+		first, second := join(m1), join(m2)
+		Expect(run("__complete", "who-can", as(hub.Config), "")).To(succeed(first+"\n", second+"\n"))
+		Grant(hub, first, testfleet.User("flo"))
+		Eventually(run).WithArguments("__complete", "explain", as(hub.Login("flo")), "").Should(HaveField("Out", first+"\n:4\n"))
+	})
+})
