@@ -14,7 +14,7 @@ for object in "$work"/objects/*.yaml; do
   # Helm needs the namespace before the release; the other two have templates with values.
   case $kind in namespace | deployment | poddisruptionbudget) continue ;; esac
   {
-    echo '{{- /* Generated from config/default by `make generate`. Do not edit. */ -}}'
+    echo '{{- /* Generated from config/default by make generate. Do not edit. */ -}}'
     # CRDs are templates because Helm never upgrades crds/. It must keep them on uninstall, since
     # deleting a CRD deletes all of its objects.
     awk -v kind="$kind" '

@@ -1,4 +1,4 @@
-{{- /* Generated from config/default by `make generate`. Do not edit. */ -}}
+{{- /* Generated from config/default by make generate. Do not edit. */ -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

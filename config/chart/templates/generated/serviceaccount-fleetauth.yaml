@@ -1,4 +1,4 @@
-{{- /* Generated from config/default by `make generate`. Do not edit. */ -}}
+{{- /* Generated from config/default by make generate. Do not edit. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
