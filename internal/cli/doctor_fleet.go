@@ -106,7 +106,7 @@ func checkFleetBindings(ctx context.Context, hub *server) (findings []Finding) {
 		}
 	}
 	if len(findings) == 0 {
-		return []Finding{passed("FleetBindings", fmt.Sprintf("%d of %[1]d are Ready", len(bindings.Items)))}
+		return []Finding{passed("FleetBindings", fmt.Sprintf("%d found, and none has a failure", len(bindings.Items)))}
 	}
 	return findings
 }

@@ -114,7 +114,7 @@ func (p *plugin) printExplanation(e *Explanation) error {
 		rows = append(rows, []string{""},
 			[]string{"For the verbs:", listed(access.Verbs)},
 			[]string{"Granted by:", listed(access.Bindings)},
-			[]string{"Expires:", expiry(access.ExpiresAt)},
+			[]string{"First expiry:", expiry(access.ExpiresAt)},
 			[]string{"The member sees:", access.User},
 			[]string{"With groups:", listed(access.Groups)},
 			[]string{"Dropped groups:", listed(access.DroppedGroups)})

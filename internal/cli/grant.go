@@ -88,7 +88,7 @@ func (p *plugin) submit(ctx context.Context, wanted *v1alpha1.FleetBinding, o *g
 		return "is written", err
 	}
 	synced, err := p.awaitBinding(ctx, hub, wanted.Name, o.timeout)
-	return fmt.Sprintf("is Ready. Clusters: %d", synced), err
+	return fmt.Sprintf("is Ready in %d of %[1]d clusters", synced), err
 }
 
 func writeBinding(ctx context.Context, hub client.Client, wanted *v1alpha1.FleetBinding, overwrite bool) error {

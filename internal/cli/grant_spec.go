@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -131,11 +132,14 @@ func (f *bindingFlags) where(spec *v1alpha1.FleetBindingSpec) (err error) {
 	return err
 }
 
+// notEquals matches the one operator of kubectl's -l that a LabelSelector spells another way.
+var notEquals = regexp.MustCompile(`!=\s*([\w.-]+)`)
+
 func parseSelector(flag, text string) (*metav1.LabelSelector, error) {
 	if text == "" {
 		return nil, nil
 	}
-	selector, err := metav1.ParseToLabelSelector(text)
+	selector, err := metav1.ParseToLabelSelector(notEquals.ReplaceAllString(text, " notin ($1)"))
 	if err != nil {
 		return nil, usagef("%s: %w; write terms such as env=prod or 'env notin (dev,test)'", flag, err)
 	}

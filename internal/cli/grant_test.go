@@ -57,8 +57,8 @@ var _ = Describe("grant", Ordered, func() {
 	It("prints, with no hub, a manifest that gives just what the flags say", func() {
 		const group = "cn=dev: #1,ou=é"
 		name := bindingName()
-		manifest := run("grant", name, "--group="+group, "-l=env=staging", "--clusterrole=view", "-n=default", "--dry-run", "-o=yaml", "--kubeconfig=absent")
-		Expect(manifest).To(succeed())
+		manifest := run("grant", name, "--group="+group, "-l=env=staging,tier!=gold", "--clusterrole=view", "-n=default", "--dry-run", "-o=yaml", "--kubeconfig=absent")
+		Expect(manifest).To(succeed("operator: NotIn"))
 		Expect(manifest.Out).NotTo(MatchRegexp("status|creationTimestamp"))
 		Must(hub.Kubectl(ctx, manifest.Out, "apply", "-f", "-"))
 		Eventually(entering("bo", "/api/v1/namespaces/default/pods", group)).Should(Answer(http.StatusOK))

@@ -105,7 +105,8 @@ var _ = Describe("the way to a member", func() {
 		relay, endpoint := relayTo(m2)
 		Expect(plugin("join", name, adminAt(m2, endpoint))).To(succeed("is Ready"))
 		relay.Retarget(testfleet.Loopback(m1.Port))
-		relay.Cut()
+		// A new spec makes the operator connect anew, which spares waiting for its probes.
+		Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"tlsServerName": "localhost"}}`)).To(Succeed())
 		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(v1alpha1.ReasonUntrustedCertificate))
 
 		Expect(plugin("join", name, adminAt(m1, endpoint))).To(succeed("is Ready"))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -74,7 +75,11 @@ func (p *plugin) loadMemberConfig(f *memberFlags) (*rest.Config, error) {
 		return nil, fmt.Errorf("%s has no current-context", f.kubeconfig)
 	}
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context, Timeout: *p.hubFlags.Timeout}
-	return clientcmd.NewNonInteractiveClientConfig(*file, f.context, overrides, rules).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, f.context, overrides, rules).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("the context %q names no cluster that the file has", cmp.Or(f.context, file.CurrentContext))
+	}
+	return config, err
 }
 
 // reach makes the first request to a member, and returns its identity.

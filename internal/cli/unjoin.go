@@ -243,6 +243,13 @@ func (p *plugin) printDeparture(d *departure) error {
 }
 
 func (p *plugin) printLeftovers(d *departure) error {
+	reconciled := v1alpha1.ManagedBy + "=" + v1alpha1.ByReconciler
+	// Such a member has no claim, so a later unjoin could not tell that it was this hub's.
+	if d.secret != nil && !madeByJoin(d.secret) {
+		fmt.Fprintf(p.Out, "Left, since join did not make them: the Secrets and the accounts. To remove any RBAC that the operator left, run in the member:\n"+
+			"  kubectl delete clusterrolebindings,rolebindings,clusterroles,roles --all-namespaces --selector=%s\n", reconciled)
+		return nil
+	}
 	objects, err := accountObjects(d.namespace())
 	if err != nil {
 		return err
@@ -251,7 +258,6 @@ func (p *plugin) printLeftovers(d *departure) error {
 	for _, object := range objects {
 		fmt.Fprintln(p.Out, " ", describe(object))
 	}
-	fmt.Fprintf(p.Out, "  any roles and bindings labelled %s=%s\nTo remove them: kubectl fleetauth unjoin %s --cluster-kubeconfig=FILE\n",
-		v1alpha1.ManagedBy, v1alpha1.ByReconciler, d.name)
+	fmt.Fprintf(p.Out, "  any roles and bindings labelled %s\nTo remove them: %s\n", reconciled, memberCommand("unjoin", d.cluster))
 	return nil
 }

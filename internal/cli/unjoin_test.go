@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"net/http"
+	"regexp"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -97,6 +98,15 @@ var _ = Describe("unjoin", func() {
 			Expect(Exists(hub, kept)()).To(BeTrue())
 		}
 		Expect(Exists(m1, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ManagerName)})()).To(BeTrue())
+	})
+
+	It("prints a command that clears a member which was declared without join, when forced", func() {
+		cluster := onboard(m1).Cluster
+		Expect(hub.Merge(ctx, cluster, `{"spec": {"suspend": true}}`)).To(Succeed())
+		command := regexp.MustCompile(`kubectl delete .*`).FindString(plugin("unjoin", cluster.Name, "--force").Out)
+		Expect(traces(m1)).NotTo(BeEmpty())
+		Must(m1.Kubectl(ctx, "", words(command)[1:]...))
+		expectGone(cluster.Name, m1)
 	})
 
 	It("spares the install and its neighbours when the hub is its own member", func() {
