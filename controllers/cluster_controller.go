@@ -57,7 +57,7 @@ func (r *ClusterReconciler) Reconcile(ctx context.Context, name string) (reconci
 	} else if err != nil && !errors.As(err, &failure) {
 		return reconcile.Result{}, err
 	}
-	r.outcomes.record(name, p.outcomes(failure))
+	r.recordOutcomes(p, failure)
 	if err := r.publish(ctx, p, failure); err != nil {
 		return reconcile.Result{}, err
 	}
@@ -122,14 +122,14 @@ func (r *ClusterReconciler) recordIdentity(ctx context.Context, p *pass, health 
 	status := &p.cluster.Status
 	status.KubernetesVersion = health.Version
 	if holder := r.claim(p.cluster.Name, health.Identity); holder != p.cluster.Name {
-		status.Identity, status.APIEndpoint = "", ""
+		status.Identity, status.Route = "", ""
 		return notSynced(v1alpha1.ReasonDuplicateMember, fmt.Sprintf("this member is already the Cluster %q; delete one of the two", holder))
 	}
 	before := status.Identity
-	if before == health.Identity && status.APIEndpoint == p.cluster.Spec.APIEndpoint && status.Manager == health.Manager {
+	if before == health.Identity && status.Route == p.cluster.Spec.Route() && status.Manager == health.Manager {
 		return nil
 	}
-	status.Identity, status.APIEndpoint, status.Manager = health.Identity, p.cluster.Spec.APIEndpoint, health.Manager
+	status.Identity, status.Route, status.Manager = health.Identity, p.cluster.Spec.Route(), health.Manager
 	if err := r.Hub.Status().Update(ctx, p.cluster); err != nil {
 		return err
 	}
@@ -138,6 +138,7 @@ func (r *ClusterReconciler) recordIdentity(ctx context.Context, p *pass, health 
 		p.state.settled = nil
 		r.event(p.cluster, corev1.EventTypeWarning, "MemberAdopted",
 			fmt.Sprintf("another cluster answers at this endpoint and is adopted: its identity is %s, not %s", health.Identity, before))
+		r.reportAbandoned(p.cluster, before)
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/fleetauth/fleetauth/internal/member"
 )
 
+const labelled = "the roles and bindings labelled " + v1alpha1.ManagedBy + "=" + v1alpha1.ByReconciler
+
 // finalize lets a deleted Cluster go once the member has confirmed that its RBAC is gone.
 func (r *ClusterReconciler) finalize(ctx context.Context, p *pass) error {
 	p.state.stopMonitor()
@@ -32,7 +34,7 @@ func (r *ClusterReconciler) finalize(ctx context.Context, p *pass) error {
 	if failure := (*member.Failure)(nil); errors.As(err, &failure) {
 		stuck := *failure
 		stuck.Message = "the member's RBAC is not removed yet (to let go and leave it there, set spec.suspend): " + failure.Message
-		r.outcomes.record(p.cluster.Name, p.outcomes(&stuck))
+		r.recordOutcomes(p, &stuck)
 		return errors.Join(r.publish(ctx, p, &stuck), failure)
 	} else if err != nil {
 		return err
@@ -52,11 +54,18 @@ func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster
 	if failure != nil {
 		return failure
 	}
+	if identity != cluster.Status.Identity {
+		r.reportAbandoned(cluster, cluster.Status.Identity)
+	}
 	return nil
 }
 
+// reportAbandoned says that a Cluster no longer leads to a member that it wrote to.
+func (r *ClusterReconciler) reportAbandoned(cluster *v1alpha1.Cluster, identity string) {
+	r.event(cluster, corev1.EventTypeWarning, "LeftInMember", fmt.Sprintf("the former member, whose identity is %s, keeps %s", identity, labelled))
+}
+
 func (r *ClusterReconciler) leftovers(ctx context.Context, cluster *v1alpha1.Cluster) string {
-	labelled := fmt.Sprintf("the roles and bindings labelled %s=%s", v1alpha1.ManagedBy, v1alpha1.ByReconciler)
 	// A Cluster is often suspended because its member is dead, so the list is not waited for.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

@@ -30,8 +30,8 @@ type clusterState struct {
 	settled map[grant.Key]grant.Object
 	// races counts the passes in a row that met a newer object than the mirror had.
 	races int
-	// bound names the FleetBindings that may have objects in the member.
-	bound []string
+	// written is the last status that was published.
+	written *v1alpha1.ClusterStatus
 	// nextRenewal holds back another try after a failed renewal of these credentials.
 	nextRenewal time.Time
 	// changedAt is when the oldest hub change that the member lacks was seen.
@@ -62,8 +62,8 @@ type pass struct {
 	roster     grant.Roster
 	// problems is set once the member's RBAC has been planned.
 	problems map[string][]grant.Problem
-	// impersonatorFailed says that the impersonator is not as planned, which fails every FleetBinding.
-	impersonatorFailed bool
+	// failsAll says that the failure is of every FleetBinding, as when the impersonator is not as planned.
+	failsAll bool
 	// retry is the failed write, if any, that calls for another pass.
 	retry error
 	wake  time.Time

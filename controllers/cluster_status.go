@@ -41,11 +41,16 @@ func (r *ClusterReconciler) publish(ctx context.Context, p *pass, failure *membe
 	default:
 		p.set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "in sync")
 	}
-	if equality.Semantic.DeepEqual(status, p.published) {
+	// The cache may not show the last write yet. If that differs, the update finds the cache behind.
+	if equality.Semantic.DeepEqual(status, p.published) && (p.state.written == nil || equality.Semantic.DeepEqual(status, p.state.written)) {
 		return nil
 	}
 	if err := r.Hub.Status().Update(ctx, p.cluster); err != nil {
 		return err
+	}
+	p.state.written = status.DeepCopy()
+	if left := p.published.Identity; left != "" && status.Identity == "" {
+		r.reportAbandoned(p.cluster, left)
 	}
 	r.announce(p.cluster, p.published.Conditions, status.Conditions, v1alpha1.ConditionReady)
 	if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionTokensRenewed) {

@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,9 +16,11 @@ import (
 const (
 	// maxRaces is how many passes in a row may lose to a newer object before that is reported.
 	maxRaces = 5
-	// yieldAfter is how many writes a pass makes before it gives way to a newer change on the hub,
-	// which may be a revocation.
-	yieldAfter = 100
+	// yieldAfter is how long a pass writes before it gives way to a newer change or an expiry, either
+	// of which may be a revocation.
+	yieldAfter = 250 * time.Millisecond
+	// giveUpAfter is how long a pass goes on past refusals before it reports them.
+	giveUpAfter = time.Minute
 )
 
 // sync plans the member's RBAC from its mirror, and writes what differs.
@@ -53,7 +54,7 @@ func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mi
 	}
 	p.state.settled = plan.Objects
 	if plan.OverLimit != nil {
-		p.impersonatorFailed = true
+		p.failsAll = true
 		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users", plan.OverLimit))
 	}
 	return nil
@@ -65,21 +66,16 @@ func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.M
 	var first *member.Failure
 	var repaired []grant.Key
 	defer func() { r.reportDrift(p, repaired) }()
-	raced, written := false, 0
+	raced, began := false, time.Now()
 	for _, change := range changes {
-		if written >= yieldAfter && p.state.changedAt.Load() != nil {
+		if took := time.Since(began); took > yieldAfter && r.outdated(p) {
 			return errPending
+		} else if took > giveUpAfter && p.retry != nil {
+			p.failsAll = true
+			return p.retry
 		}
-		var failure *member.Failure
-		if change.Kind == grant.Role && slices.Contains(namespaces, change.Namespace) {
-			failure = p.connection.CreateNamespace(ctx, change.Namespace)
-		}
-		if failure == nil {
-			failure = mirror.Apply(ctx, change)
-		}
-		switch {
+		switch failure := p.apply(ctx, mirror, namespaces, change); {
 		case failure == nil:
-			written++
 			if settled, held := p.state.settled[change.Key]; held && !change.Delete && settled.Equal(change.Object) {
 				repaired = append(repaired, change.Key)
 			}
@@ -107,12 +103,26 @@ func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.M
 	return nil
 }
 
+// apply first creates the namespace of a Role, if that is one of the missing ones.
+func (p *pass) apply(ctx context.Context, mirror *member.Mirror, missing []string, change grant.Change) *member.Failure {
+	if change.Kind == grant.Role && slices.Contains(missing, change.Namespace) {
+		if failure := p.connection.CreateNamespace(ctx, change.Namespace); failure != nil {
+			return failure
+		}
+	}
+	return mirror.Apply(ctx, change)
+}
+
+func (r *ClusterReconciler) outdated(p *pass) bool {
+	return p.state.changedAt.Load() != nil || !p.roster.Until.IsZero() && !r.Clock.Now().Before(p.roster.Until)
+}
+
 // refused notes a write that the member refused, and reports whether it leaves the Cluster not
 // Synced. An object that a FleetBinding could not add is that FleetBinding's failure alone.
 func (p *pass) refused(change grant.Change, failure *member.Failure) bool {
 	p.retry = failure
 	if change.FleetBinding == "" {
-		p.impersonatorFailed = true
+		p.failsAll = true
 		return true
 	}
 	p.problems[change.FleetBinding] = append(p.problems[change.FleetBinding], grant.Problem{Reason: failure.Reason, Message: failure.Message})
@@ -126,26 +136,24 @@ func (r *ClusterReconciler) reportDrift(p *pass, repaired []grant.Key) {
 	}
 }
 
-// outcomes says how each FleetBinding fared in this member, those that should have left it too.
-func (p *pass) outcomes(failure *member.Failure) map[string]outcome {
+// recordOutcomes says how each FleetBinding fared in this member, those that should have left it too.
+func (r *ClusterReconciler) recordOutcomes(p *pass, failure *member.Failure) {
 	results := map[string]outcome{}
 	for name, problems := range p.problems {
 		results[name] = outcome{problems: problems}
 	}
 	var shared []grant.Problem
-	if failure != nil && (p.problems == nil || p.impersonatorFailed) {
+	if failure != nil && (p.problems == nil || p.failsAll) {
 		shared = []grant.Problem{{Reason: failure.Reason, Message: failure.Message}}
 	}
-	if p.problems == nil {
-		for _, name := range p.state.bound {
+	// A member that was not looked at may still hold whatever it held before.
+	if p.problems == nil && p.cluster.Status.Identity != "" {
+		for name := range r.outcomes.in(p.cluster.Name) {
 			results[name] = outcome{problems: shared}
 		}
 	}
 	for _, b := range p.roster.FleetBindings {
 		results[b.Name] = outcome{b.Revision, slices.Concat(shared, p.problems[b.Name])}
 	}
-	if p.cluster.Status.Identity != "" {
-		p.state.bound = slices.Collect(maps.Keys(results))
-	}
-	return results
+	r.outcomes.record(p.cluster.Name, results)
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/index"
 	"github.com/fleetauth/fleetauth/internal/member"
 	"github.com/fleetauth/fleetauth/internal/metrics"
@@ -60,8 +61,15 @@ func Run(ctx context.Context, fleet Fleet) error {
 	if wait.PollUntilContextCancel(ctx, cacheLag/5, true, func(context.Context) (bool, error) { return fleet.Index.Current(), nil }) != nil {
 		return nil //nolint:nilerr // The term ended before it began.
 	}
+	var known v1alpha1.FleetBindingList
+	if err := fleet.Hub.List(ctx, &known, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	results := newOutcomes(known.Items, func(cluster string) bool {
+		_, exists := fleet.Index.Member(cluster)
+		return exists
+	})
 	group, ctx := errgroup.WithContext(ctx)
-	results := newOutcomes()
 	clusters := &ClusterReconciler{Fleet: fleet, outcomes: results, claims: newClaims(fleet.Index.Members()), states: map[string]*clusterState{}}
 	fleetBindings := &FleetBindingReconciler{Fleet: fleet, outcomes: results}
 	group.Go(func() error { return fleet.control(ctx, "cluster", clusterWorkers, clusters, clusters.watch) })

@@ -1,6 +1,10 @@
 package controllers_test
 
 import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -79,6 +83,8 @@ var _ = Describe("A FleetBinding under faults", func() {
 		})
 		bindingReady(binding).Should(Failing("NotSynced", "m1: its bindings are not removed yet"))
 		Eventually(Condition(hub, o.Cluster, v1alpha1.ConditionSynced)).ShouldNot(Passing())
+		restart(nil, nil)
+		Consistently(Condition(hub, binding, v1alpha1.ConditionReady)).Should(Failing("NotSynced", "not removed yet"))
 
 		network.Retarget(testfleet.Loopback(m1.Port))
 		bindingReady(binding).Should(Failing("NoClustersMatched"))
@@ -131,6 +137,53 @@ var _ = Describe("A FleetBinding under faults", func() {
 		Expect(Can(alice, "list", "pods", "default")()).To(BeTrue())
 		Expect(bystander).NotTo(BeClosed())
 		Expect(written(m1)()).To(ContainElement(HaveSuffix(":edit")), "a leader was running")
+	})
+
+	It("gives a new subject none of the roles that the same edit took away", func() {
+		declare()
+		binding := AwaitReady(hub, Create(hub, FleetBinding("m1", "alice", Role("edit", "default"))))
+		Grant(hub, "m1", testfleet.User("bob"))
+		Eventually(Can(into(m1, "alice"), "create", "pods", "default")).Should(BeTrue())
+		Eventually(WhoAmI(into(m1, "bob"))).Should(Seen("bob"))
+		letIn := lockOut(m1)
+		Edit(hub, binding, func(b *v1alpha1.FleetBinding) { b.Spec.Subjects[0].Name, b.Spec.Roles[0].ClusterRole = "bob", "view" })
+		bindingReady(binding).Should(Failing("NotSynced"))
+		Consistently(Can(into(m1, "bob"), "create", "pods", "default")).Should(BeFalse())
+		letIn()
+		Eventually(Can(into(m1, "bob"), "list", "pods", "default")).Should(BeTrue())
+	})
+
+	It("keeps its callers' access when it gains a role that cannot be written yet", func() {
+		declare()
+		binding := AwaitReady(hub, Create(hub, FleetBinding("m1", "alice", Role("view", "default"))))
+		lockOut(m1)
+		Edit(hub, binding, func(b *v1alpha1.FleetBinding) { b.Spec.Roles = append(b.Spec.Roles, Role("edit")) })
+		bindingReady(binding).Should(Failing("NotSynced", "forbidden"))
+		Consistently(Can(into(m1, "alice"), "list", "pods", "default")).Should(BeTrue())
+	})
+
+	It("lets a revocation overtake a long run of slow writes", func() {
+		var slowWrites atomic.Int32
+		o.Cluster.Spec.APIEndpoint = "https://" + Intercept(m1, func(w http.ResponseWriter, r *http.Request, member http.Handler) {
+			if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/rolebindings") {
+				slowWrites.Add(1)
+				<-time.After(500 * time.Millisecond)
+			}
+			member.ServeHTTP(w, r)
+		})
+		declare()
+		leaver := FleetBinding("m1", "local", Role("view"))
+		leaver.Spec.SubjectsFrom = v1alpha1.SubjectsFromMember
+		AwaitReady(hub, Create(hub, leaver))
+		long := FleetBinding("m1", "alice")
+		for i := range 60 {
+			long.Spec.Roles = append(long.Spec.Roles, Role(fmt.Sprint("role-", i), "default"))
+		}
+		Create(hub, long)
+		Eventually(slowWrites.Load).ShouldNot(BeZero())
+		Edit(hub, leaver, func(b *v1alpha1.FleetBinding) { b.Spec.Subjects[0].Name = "someone-else" })
+		Eventually(Can(m1.Login("local"), "list", "pods", "")).Should(BeFalse())
+		Expect(slowWrites.Load()).To(BeNumerically("<", 30))
 	})
 
 	DescribeTable("callers keep their access when a grant is added", func(disable func()) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
@@ -22,8 +23,29 @@ type outcomes struct {
 	notify    func(fleetBinding string)
 }
 
-func newOutcomes() *outcomes {
-	return &outcomes{byCluster: map[string]map[string]outcome{}, notify: func(string) {}}
+// newOutcomes starts with each failure of the last leader's as still to be settled, so that a
+// removal which a member has not confirmed is not forgotten.
+func newOutcomes(fleetBindings []v1alpha1.FleetBinding, exists func(cluster string) bool) *outcomes {
+	o := &outcomes{byCluster: map[string]map[string]outcome{}, notify: func(string) {}}
+	for i := range fleetBindings {
+		for _, failure := range fleetBindings[i].Status.Failures {
+			if !exists(failure.Cluster) {
+				continue
+			}
+			if o.byCluster[failure.Cluster] == nil {
+				o.byCluster[failure.Cluster] = map[string]outcome{}
+			}
+			o.byCluster[failure.Cluster][fleetBindings[i].Name] = outcome{}
+		}
+	}
+	return o
+}
+
+// in returns a cluster's outcomes, which must not be changed.
+func (o *outcomes) in(cluster string) map[string]outcome {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.byCluster[cluster]
 }
 
 func (o *outcomes) onChange(notify func(fleetBinding string)) {

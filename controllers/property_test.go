@@ -145,10 +145,11 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 			wildcard.Group, wildcard.Resource = "unrelated.example", "things"
 			at := slices.IndexFunc(listed.Access, func(a proxyv1.Access) bool { return slices.Contains(a.Verbs, door.Verb) })
 			decision, wanted := table.Decide(grant.ClusterOf(cluster), caller, verb, time.Now())
-			g.Expect(at >= 0).To(Equal(wanted), "the live index differs from a rebuilt one: %s", about)
+			admitted := at >= 0
+			g.Expect(admitted).To(Equal(wanted), "the live index differs from a rebuilt one: %s", about)
 
 			response := Must(testfleet.Request(ctx, testfleet.Via(login, member.Name), method, "/apis/authentication.k8s.io/v1/selfsubjectreviews", http.Header{"Content-Type": {"application/json"}}, "{}"))
-			if at < 0 {
+			if !admitted {
 				g.Expect(response).To(Answer(403, "has no grant"), about)
 				g.Expect(allows(hub, unreserved, door) && !allows(hub, unreserved, wildcard)).To(BeFalse(), "an explicit grant is refused: %s", about)
 				continue

@@ -118,8 +118,8 @@ func lockOut(member *testfleet.Server) (letIn func()) {
 }
 
 // impersonating uses the impersonator's token straight on m1.
-func impersonating(o *testfleet.Onboarding, user string, groups ...string) *rest.Config {
+func impersonating(o *testfleet.Onboarding, user string) *rest.Config {
 	config := m1.WithToken(string(o.Impersonator.Data["token"]))
-	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	config.Impersonate.UserName = user
 	return config
 }

@@ -140,6 +140,7 @@ var _ = Describe("Admission of a FleetBinding", func() {
 			return as.Patch(ctx, theirs, client.RawPatch(types.MergePatchType, []byte(text)))
 		}
 		Expect(patch(`{"spec": {"clusterNames": ["cz01"]}}`)).To(refusedWith("named cz02"))
+		Expect(patch(`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": "absent", "uid": "1"}]}}`)).To(refusedWith("named cz02"))
 		Expect(as.Delete(ctx, theirs)).To(refusedWith("named cz02"))
 		Expect(patch(`{"metadata": {"annotations": {"note": "x"}}}`)).To(Succeed())
 		mayGrant()

@@ -75,6 +75,18 @@ func (s *ClusterSpec) Impersonator() types.NamespacedName {
 	}
 }
 
+// Route joins the fields that decide which server the spec leads to.
+func (s *ClusterSpec) Route() string {
+	route := s.APIEndpoint
+	if s.TLSServerName != "" {
+		route += " as " + s.TLSServerName
+	}
+	if s.ProxyURL != "" {
+		route += " via " + s.ProxyURL
+	}
+	return route
+}
+
 // IgnoredSubject is a subject of a grant that is never sent to the member.
 type IgnoredSubject struct {
 	// Kind is User, Group or ServiceAccount.
@@ -107,9 +119,10 @@ type ClusterStatus struct {
 	// +optional
 	Identity string `json:"identity,omitempty"`
 
-	// APIEndpoint is where the identity was seen. The gateway proxies to no other address.
+	// Route is the endpoint, with any server name and proxy, at which the identity was seen. The
+	// gateway proxies by no other.
 	// +optional
-	APIEndpoint string `json:"apiEndpoint,omitempty"`
+	Route string `json:"route,omitempty"`
 
 	// Manager is the user name that the member gives the manager's token.
 	// +optional

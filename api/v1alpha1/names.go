@@ -7,7 +7,7 @@ const (
 	DefaultNamespace     = "fleetauth-system"
 	OperatorAccount      = "fleetauth"
 	GatewayService       = "fleetauth-gateway"
-	GatewayTLSSecret     = "fleetauth-gateway-tls"
+	GatewayTLSSecret     = GatewayService + "-tls"
 	APIServiceName       = "v1.proxy.fleetauth.io"
 	ClusterFinalizer     = "fleetauth.io/member-rbac"
 	DefaultJoinNamespace = "fleetauth-members"

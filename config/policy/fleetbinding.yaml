@@ -13,12 +13,15 @@ spec:
       resources: [fleetbindings]
       operations: [CREATE, UPDATE, DELETE]
   matchConditions:
-  - name: spec-changes
-    expression: object == null || oldObject == null || object.spec != oldObject.spec
+  # An owner that does not exist would have the garbage collector delete the object.
+  - name: spec-or-owners-change
+    expression: >-
+      object == null || oldObject == null || object.spec != oldObject.spec ||
+      object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
   # A FleetBinding must not outlive an owner that it was given.
   - name: not-garbage-collection
     expression: >-
-      object != null || !(request.userInfo.username in
+      oldObject == null || (object != null && object.spec != oldObject.spec) || !(request.userInfo.username in
       ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager'])
   variables:
   - name: clusters

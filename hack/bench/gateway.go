@@ -31,6 +31,8 @@ type route struct {
 	client    *http.Client
 	latencies []time.Duration
 	rates     []float64
+	// withFew is the median latency with 5 bindings on the hub.
+	withFew time.Duration
 }
 
 func newRoute(name string, config *rest.Config, prefix string) *route {
@@ -136,14 +138,13 @@ func benchGateway(ctx context.Context) {
 	measureLatency(ctx, routes)
 	measureRate(ctx, routes)
 	header("route", "median, 1 client", "against the floor", fmt.Sprintf("requests a second, %d clients", clients), "against the floor")
-	var few []time.Duration
 	for i, r := range routes {
-		few = append(few, median(r.latencies))
+		r.withFew = median(r.latencies)
 		slower, rate := "", ""
 		if i > 0 && i%2 == 0 {
-			slower, rate = ratio(few[i], few[i-1]), ratio(median(r.rates), median(routes[i-1].rates))
+			slower, rate = ratio(r.withFew, routes[i-1].withFew), ratio(median(r.rates), median(routes[i-1].rates))
 		}
-		row(r.name, ms(few[i]), slower, fmt.Sprintf("%.0f", median(r.rates)), rate)
+		row(r.name, ms(r.withFew), slower, fmt.Sprintf("%.0f", median(r.rates)), rate)
 	}
 	granted, bound := measureGrant(ctx, hub, m1)
 	header("figure", "value")
@@ -158,8 +159,8 @@ func benchGateway(ctx context.Context) {
 	pause(ctx, 5*time.Second)
 	measureLatency(ctx, routes)
 	header("route", "median, 5 bindings", "median, 5,000 bindings", "ratio")
-	for i, r := range routes {
-		row(r.name, ms(few[i]), ms(median(r.latencies)), ratio(median(r.latencies), few[i]))
+	for _, r := range routes {
+		row(r.name, ms(r.withFew), ms(median(r.latencies)), ratio(median(r.latencies), r.withFew))
 	}
 }
 

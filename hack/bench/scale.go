@@ -111,8 +111,11 @@ func (f *scaleFleet) measureFanOut(ctx context.Context, r *scaleResult) {
 			healthy = append(healthy, member)
 		}
 	}
-	// The first loop opens its connections, as the operator already has.
-	f.bareLoop(ctx)
+	// The bare loop gets open connections, as the operator has.
+	each(len(f.bare), func(i int) error {
+		_, err := f.bare[i].Update(ctx, grantRole(bareRole), metav1.UpdateOptions{})
+		return err
+	})
 	var granted, revoked, bare, alone, beside []time.Duration
 	for range 7 {
 		granted = append(granted, timed(f.members, true))

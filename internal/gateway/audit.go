@@ -34,7 +34,7 @@ type exchange struct {
 	caller         user.Info
 	impersonatedBy string
 	viaHub         bool
-	bindings       []string
+	decision       grant.Decision
 	sent           grant.Identity
 
 	stream, relayed bool
@@ -81,7 +81,7 @@ func (g *Gateway) record(x *exchange) {
 	line := append(make([]slog.Attr, 0, 16),
 		slog.String("auditID", x.auditID), slog.String("caller", caller.User), slog.Any("groups", caller.Groups),
 		slog.String("cluster", x.cluster), slog.String("sentUser", x.sent.User), slog.Any("sentGroups", x.sent.Groups),
-		slog.Any("bindings", x.bindings[:min(len(x.bindings), maxAuditBindings)]),
+		slog.Any("bindings", x.decision.Bindings[:min(len(x.decision.Bindings), maxAuditBindings)]),
 		slog.String("verb", strings.Join(neededVerbs(x.request).Names(), "+")), slog.String("path", path[:min(len(path), maxAuditPath)]),
 		slog.Int("status", x.status), slog.Float64("seconds", took.Seconds()))
 	if x.impersonatedBy != "" {

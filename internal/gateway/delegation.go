@@ -25,6 +25,7 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 )
 
 const (
@@ -75,7 +76,7 @@ func NewDelegation(ctx context.Context, config *rest.Config) (*Delegation, error
 func (d *Delegation) addReviews(hub kubernetes.Interface, config *rest.Config) error {
 	// Anyone who reaches the port can cause a TokenReview, so those alone are rate limited.
 	limited := rest.CopyConfig(config)
-	limited.QPS, limited.Burst = 200, 400
+	limited.RateLimiter = reviewLimiter{flowcontrol.NewTokenBucketRateLimiter(200, 400)}
 	tokens, err := kubernetes.NewForConfig(limited)
 	if err != nil {
 		return err
@@ -92,6 +93,16 @@ func (d *Delegation) addReviews(hub kubernetes.Interface, config *rest.Config) e
 		SubjectAccessReviewClient: hub.AuthorizationV1(), WebhookRetryBackoff: retry, AllowCacheTTL: reviewTTL,
 	}.New()
 	return err
+}
+
+// reviewLimiter reports a full queue as a timeout, so that it is not taken for a bad token.
+type reviewLimiter struct{ flowcontrol.RateLimiter }
+
+func (l reviewLimiter) Wait(ctx context.Context) error {
+	if l.RateLimiter.Wait(ctx) != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
 }
 
 // Start follows the hub's front-proxy settings until the context ends.

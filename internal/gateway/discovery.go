@@ -54,10 +54,10 @@ func serveOpenAPI(routes *mux.PathRecorderMux) {
 			http.StatusOK: {ResponseProps: spec.ResponseProps{Description: answer}},
 		}}},
 	}}
-	handler.RegisterOpenAPIVersionedService(&spec.Swagger{SwaggerProps: spec.SwaggerProps{
+	handler.NewOpenAPIService(&spec.Swagger{SwaggerProps: spec.SwaggerProps{
 		Swagger: "2.0", Info: info, Definitions: spec.Definitions{name: *schema},
 		Paths: &spec.Paths{Paths: map[string]spec.PathItem{proxyv1.AccessibleClustersPath: {PathItemProps: spec.PathItemProps{Get: get}}}},
-	}}, "/openapi/v2", routes)
+	}}).RegisterOpenAPIVersionedService("/openapi/v2", routes)
 
 	list := &spec3.Operation{VendorExtensible: ofKind, OperationProps: spec3.OperationProps{
 		OperationId: operation,

@@ -115,7 +115,7 @@ func (g *Gateway) serveMember(x *exchange, r *http.Request) *refusal {
 	if err != nil {
 		return unavailable("member", "not ready: "+err.Error())
 	}
-	sent, left, err := connection.Narrow(ctx, f.identity, f.member.Revision)
+	sent, left, err := connection.Narrow(ctx, f.member.Cluster, x.decision, f.member.Revision)
 	if err != nil {
 		return unavailable("member", err.Error())
 	} else if !left {
@@ -150,7 +150,7 @@ func (g *Gateway) admit(x *exchange, r *http.Request) (*flight, *refusal) {
 	if !allowed {
 		return nil, forbidden("no_grant", grantNeeded(f.caller.User, f.need))
 	}
-	x.bindings, f.identity, f.until = decision.Bindings, decision.Identity, decision.Until
+	x.decision, f.identity, f.until = decision, decision.Identity, decision.Until
 	if refused := g.askHub(x, r, f.need); refused != nil {
 		return nil, refused
 	}

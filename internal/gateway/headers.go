@@ -14,7 +14,7 @@ const (
 	auditIDHeader     = "Audit-Id"
 	callerHeader      = transport.ImpersonateUserExtraHeaderPrefix + "fleetauth.io%2Fcaller"
 	subprotocolHeader = "Sec-Websocket-Protocol"
-	bearerSubprotocol = "base64url.bearer.authorization.k8s.io."
+	bearerSubprotocol = "base64url.bearer.authorization.k8s.io." //nolint:gosec // A prefix, not a credential.
 )
 
 // credentialHeaders are the beginnings of the names of headers that say, or prove, who a caller is.

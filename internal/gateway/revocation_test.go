@@ -58,7 +58,7 @@ var _ = Describe("An open stream", func() {
 
 	It("is freed though its caller has stopped reading", func() {
 		account, login := robot()
-		binding, before := adminIn("m1", account), node.written.Load()
+		binding, before := adminIn(account), node.written.Load()
 		Eventually(Can(login, "create", "pods", "default")).Should(BeTrue())
 		cmd := kubectlOver("spdy", login, "exec", podName, "--", "cat", "/dev/zero")
 		Must(cmd.StdoutPipe())

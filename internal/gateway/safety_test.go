@@ -92,7 +92,7 @@ var _ = Describe("A get-only grant", func() {
 var _ = Describe("What a member receives", func() {
 	It("is our identity, and nothing of the caller's credentials, for every kind of request", func() {
 		account, direct := robot()
-		adminIn("m1", account)
+		adminIn(account)
 		received := make(chan *http.Request, 1)
 		inFront("", func(w http.ResponseWriter, r *http.Request, member http.Handler) {
 			if r.Header.Get("X-Trial") == "" {
@@ -136,7 +136,7 @@ var _ = Describe("What a member receives", func() {
 var _ = DescribeTable("A path is never cleaned", func(path string, code int) {
 	account, direct := robot()
 	Bind(hub, "cluster-admin", account)
-	adminIn("m1", account)
+	adminIn(account)
 	Eventually(Get(direct, "/api")).Should(Answer(200))
 	for _, login := range []*rest.Config{Must(hub.OwnPort(ctx, running.Gateway, direct.BearerToken)), hub.WithToken(direct.BearerToken)} {
 		Expect(Get(login, proxyv1.Root+path)()).To(Answer(code, "fleetauth: "))

@@ -143,7 +143,7 @@ var _ = DescribeTableSubtree("Streams", func(protocol string) {
 
 	It("work on the gateway's own port", func() {
 		account, login := robot()
-		adminIn("m1", account)
+		adminIn(account)
 		Eventually(Can(login, "create", "pods", "default")).Should(BeTrue())
 		startShell(login, protocol).kill()
 	})
@@ -153,7 +153,7 @@ var _ = Describe("A member that is reached indirectly", func() {
 	// works makes a request, an upgrade of each kind, and a write by the reconciler.
 	works := func() {
 		user := Unique("user")
-		adminIn("m1", testfleet.User(user))
+		adminIn(testfleet.User(user))
 		Eventually(Get(into(user), "/api/v1/namespaces/default/pods/"+podName)).Should(Answer(200))
 		startShell(into(user), "websocket").kill()
 		startShell(into(user), "spdy").kill()
@@ -164,9 +164,9 @@ var _ = Describe("A member that is reached indirectly", func() {
 		works()
 	})
 
-	It("works behind proxyURL", func() {
+	DescribeTable("works behind proxyURL", func(secure bool) {
 		closed := testfleet.Loopback(testfleet.FreePort())
-		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer GinkgoRecover()
 			Expect(r.Method + " " + r.Host).To(Equal("CONNECT " + closed))
 			far := Must(new(net.Dialer).DialContext(ctx, "tcp", testfleet.Loopback(m1.Port)))
@@ -180,9 +180,18 @@ var _ = Describe("A member that is reached indirectly", func() {
 			}()
 			_, _ = io.Copy(near, far)
 		}))
+		if secure {
+			// Its certificate lacks the name that the member's is verified for.
+			proxy.TLS = m1.Authority.Server().TLS()
+			proxy.StartTLS()
+		} else {
+			proxy.Start()
+		}
 		DeferCleanup(proxy.Close)
 		// Nothing listens at the endpoint, so whatever works went through the proxy.
-		respec(func(spec *v1alpha1.ClusterSpec) { spec.APIEndpoint, spec.ProxyURL = "https://"+closed, proxy.URL })
+		respec(func(spec *v1alpha1.ClusterSpec) {
+			spec.APIEndpoint, spec.ProxyURL, spec.TLSServerName = "https://"+closed, proxy.URL, "localhost"
+		})
 		works()
-	})
+	}, Entry("over http", false), Entry("over https", true))
 })

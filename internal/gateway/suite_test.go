@@ -42,7 +42,7 @@ var _ = BeforeSuite(func() {
 	})
 	cluster = Onboard(hub.Cluster, m1.Cluster).Cluster
 	node = startKubelet(m1)
-	adminIn("m1", testfleet.User("root"))
+	adminIn(testfleet.User("root"))
 	Eventually(Can(root(), "create", "pods", "default")).Should(BeTrue())
 })
 
@@ -53,9 +53,9 @@ func into(user string, groups ...string) *rest.Config {
 func root() *rest.Config { return into("root") }
 
 // adminIn grants a subject the member, and everything in it.
-func adminIn(name string, subject rbacv1.Subject) *rbacv1.ClusterRoleBinding {
+func adminIn(subject rbacv1.Subject) *rbacv1.ClusterRoleBinding {
 	Bind(m1, "cluster-admin", subject)
-	return Grant(hub, name, subject)
+	return Grant(hub, "m1", subject)
 }
 
 // robot returns a new hub ServiceAccount, and its way to m1 by the gateway's own port.

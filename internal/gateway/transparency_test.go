@@ -136,7 +136,7 @@ var _ = Describe("Through the gateway, a member behaves as it does directly", fu
 		}
 		namespace := Namespace(m1, nil).Name
 		open := func(path string) *gbytes.Buffer {
-			response := Must(testfleet.Send(ctx, root(), http.MethodGet, path, nil, "")) //nolint:bodyclose // Closed after the spec.
+			response := Must(testfleet.Send(ctx, root(), http.MethodGet, path, nil, ""))
 			DeferCleanup(response.Body.Close)
 			Expect(response.StatusCode).To(Equal(200))
 			return gbytes.BufferReader(response.Body)

@@ -38,9 +38,13 @@ func Changes(held map[Key]Stored, wanted map[Key]Object) []Change {
 	return append(deletions, writes...)
 }
 
+// stage puts updates before creations, because an update may take a subject out of a binding.
 func (c Change) stage() int {
-	if c.Name == v1alpha1.ImpersonatorName {
+	switch {
+	case c.Name == v1alpha1.ImpersonatorName:
 		return 0
+	case c.ResourceVersion != "":
+		return 1
 	}
-	return 1
+	return 2
 }

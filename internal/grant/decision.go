@@ -25,6 +25,8 @@ type Decision struct {
 	Identity Identity
 	// Bindings are the grants that allow it, each as Kind/name.
 	Bindings []string
+	// FleetBindings are those of them that add a group.
+	FleetBindings []*FleetBinding
 	// Until is when the first of them expires; zero if none does.
 	Until time.Time
 }
@@ -72,6 +74,7 @@ func (t *Table) admit(d *Decision, cluster Cluster, subject Subject, need Verbs,
 			verbs = AllVerbs
 			d.Bindings = append(d.Bindings, b.source)
 			d.Identity.Groups = append(d.Identity.Groups, b.group)
+			d.FleetBindings = append(d.FleetBindings, b)
 			d.Until = Earliest(d.Until, b.ExpiresAt)
 		}
 	}

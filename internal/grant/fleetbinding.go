@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// BindingGroupPrefix, with a FleetBinding's name, is the group to which members bind its roles.
+	// BindingGroupPrefix and a FleetBinding's name make the group to which members bind its roles.
 	BindingGroupPrefix = "fleetauth:binding:"
-	// HubGrantPrefix, with a FleetBinding's name, names its ClusterRole and binding on the hub.
+	// HubGrantPrefix and a FleetBinding's name make the name of its ClusterRole and binding on the hub.
 	HubGrantPrefix = "fleetauth:grant:"
 )
 

@@ -86,12 +86,12 @@ var _ = DescribeTable("A subject is reserved", func(kind, name string, reserved 
 	caller := map[string]grant.Identity{"User": {User: name}, "Group": {User: "someone", Groups: []string{name}}}[kind]
 	Expect(admits(table, grant.Get, caller.User, caller.Groups...)).To(Equal(!reserved))
 	roster := table.Roster(m1, now)
-	Expect(len(roster.IgnoredSubjects()) == 1).To(Equal(reserved))
 	var allowed []grant.Subject
 	for _, object := range roster.Plan(&grant.Inventory{}).Objects {
 		allowed = append(allowed, grant.Impersonable(object.Namespace, object.Rules)...)
 	}
-	Expect(len(allowed) == 0).To(Equal(reserved))
+	reported, impersonable := len(roster.IgnoredSubjects()) == 1, len(allowed) > 0
+	Expect([]bool{reported, impersonable}).To(Equal([]bool{reserved, !reserved}))
 },
 	Entry(nil, "Group", "system:masters", true), Entry(nil, "Group", "system:authenticated", true), Entry(nil, "Group", "system:serviceaccounts", true),
 	Entry(nil, "Group", "system:serviceaccounts:kube-system", true), Entry(nil, "Group", "system:serviceaccounts:a:b", true),

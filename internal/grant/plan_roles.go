@@ -26,6 +26,17 @@ func presetRoles(preset v1alpha1.Preset) []v1alpha1.RoleGrant {
 	return nil
 }
 
+// ExceededIn reports whether a member binds the FleetBinding's group to more than its spec calls for.
+func (b *FleetBinding) ExceededIn(cluster Cluster, inventory *Inventory) bool {
+	plan := Roster{Cluster: cluster, FleetBindings: []*FleetBinding{b}}.Plan(inventory)
+	for key, stored := range inventory.Ours {
+		if plan.Objects[key].RoleRef != stored.RoleRef && slices.Contains(stored.Subjects, Group(b.group).RBAC()) {
+			return true
+		}
+	}
+	return false
+}
+
 // bindingPlanner adds one FleetBinding's roles and bindings to a plan.
 type bindingPlanner struct {
 	plan      *Plan
@@ -60,7 +71,7 @@ func (p *bindingPlanner) chooseSubjects() {
 		return
 	}
 	for _, subject := range p.binding.subjects {
-		if subject == p.roster.Cluster.Impersonator {
+		if impersonator := p.roster.Cluster.Impersonator; subject == impersonator || subject.IsGroup && accountNamespace(subject) == accountNamespace(impersonator) {
 			p.ignore(subject, "the impersonator may hold no other right")
 		} else {
 			p.subjects = append(p.subjects, subject.RBAC())

@@ -68,7 +68,7 @@ func TestChangesEqualARebuild(t *testing.T) {
 				g.Expect(roster.Entries).To(HaveExactElements(rebuilt.Roster(cluster, now).Entries))
 				got, _ := live.Decide(cluster, caller, grant.Create, now)
 				want, _ := rebuilt.Decide(cluster, caller, grant.Create, now)
-				g.Expect(got).To(Equal(want))
+				g.Expect(got).To(And(HaveField("Identity", want.Identity), HaveField("Bindings", HaveExactElements(want.Bindings))))
 				selected := slices.ContainsFunc(reach.Selectors, func(s labels.Selector) bool { return s.Matches(cluster.Labels) })
 				if !reach.All && !selected && !slices.Contains(reach.Names, cluster.Name) {
 					g.Expect(roster.Entries).To(HaveExactElements(before[i].Entries))

@@ -39,9 +39,10 @@ func (c *Contact) recent() bool {
 // Run makes contact by calling read, until the context ends. Read should share its connection with
 // the informers, so that it fails when that connection is silently dead.
 func (c *Contact) Run(ctx context.Context, read func(context.Context) error) {
-	for ctx.Err() == nil {
-		pause, began := retryPeriod, time.Now()
-		if c.watching.Load() >= c.informers.Load() {
+	for wasWatching := false; ctx.Err() == nil; {
+		pause, began, watching := retryPeriod, time.Now(), c.watching.Load() >= c.informers.Load()
+		// One pause after the last watch opens lets the index work through the list before it.
+		if watching && wasWatching {
 			bounded, cancel := context.WithTimeout(ctx, heartbeatPeriod)
 			if read(bounded) == nil {
 				c.last.Store(&began)
@@ -49,6 +50,7 @@ func (c *Contact) Run(ctx context.Context, read func(context.Context) error) {
 			}
 			cancel()
 		}
+		wasWatching = watching && pause == retryPeriod
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause):
@@ -59,23 +61,57 @@ func (c *Contact) Run(ctx context.Context, read func(context.Context) error) {
 // NewInformer makes an informer whose watches count toward contact. It is for cache.Options.
 func (c *Contact) NewInformer(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	c.informers.Add(1)
-	hub := toolscache.ToListerWatcherWithContext(source)
-	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
-		ListWithContextFunc: hub.ListWithContext,
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (opened watch.Interface, err error) {
-			// An informer's own backoff grows to a minute, and the gateway would stay closed that
-			// long after the hub came back. So an outage is waited out here.
-			_ = wait.PollUntilContextCancel(ctx, 2*retryPeriod, true, func(context.Context) (bool, error) {
-				opened, err = hub.WatchWithContext(ctx, options)
-				return !outage(err), nil
-			})
-			if err != nil {
-				return nil, err
-			}
-			c.watching.Add(1)
-			return countedWatch{opened, sync.OnceFunc(func() { c.watching.Add(-1) })}, nil
-		},
-	}, kind, resync, indexers)
+	_, metadataOnly := kind.(*metav1.PartialObjectMetadata)
+	hub := &patientSource{contact: c, hub: toolscache.ToListerWatcherWithContext(source), streamsLists: metadataOnly}
+	hub.ListWithContextFunc, hub.WatchFuncWithContext = hub.list, hub.watch
+	return toolscache.NewSharedIndexInformer(hub, kind, resync, indexers)
+}
+
+// patientSource waits out an outage of the hub. An informer's own backoff grows to a minute, and
+// the gateway would stay closed that long after the hub came back.
+type patientSource struct {
+	toolscache.ListWatch
+	contact      *Contact
+	hub          toolscache.ListerWatcherWithContext
+	streamsLists bool
+}
+
+// IsWatchListSemanticsUnSupported makes a grant's informer list before it watches, so that an open
+// watch means that it has caught up. Secrets are streamed, so that each is stripped as it arrives.
+func (s *patientSource) IsWatchListSemanticsUnSupported() bool { return !s.streamsLists }
+
+func (s *patientSource) list(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+	// Any other version could be answered from a cache that still holds a revoked grant.
+	options.ResourceVersion = ""
+	untilAnswered(ctx, func() error {
+		list, err = s.hub.ListWithContext(ctx, options)
+		return err
+	})
+	return list, err
+}
+
+func (s *patientSource) watch(ctx context.Context, options metav1.ListOptions) (opened watch.Interface, err error) {
+	tries := 0
+	untilAnswered(ctx, func() error {
+		tries++
+		opened, err = s.hub.WatchWithContext(ctx, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The hub may have been restored from a backup. It would accept a watch from a version that it
+	// has not reached, and say nothing until it had.
+	if tries > 1 && options.SendInitialEvents == nil {
+		opened.Stop()
+		return nil, apierrors.NewResourceExpired("the hub was away")
+	}
+	s.contact.watching.Add(1)
+	return countedWatch{opened, sync.OnceFunc(func() { s.contact.watching.Add(-1) })}, nil
+}
+
+func untilAnswered(ctx context.Context, try func() error) {
+	_ = wait.PollUntilContextCancel(ctx, 2*retryPeriod, true, func(context.Context) (bool, error) { return !outage(try()), nil })
 }
 
 func outage(err error) bool {

@@ -115,7 +115,7 @@ func closed(cluster *v1alpha1.Cluster) string {
 		return "it is being deleted"
 	}
 	conditions := cluster.Status.Conditions
-	if cluster.Status.Identity != "" && cluster.Status.APIEndpoint == cluster.Spec.APIEndpoint &&
+	if cluster.Status.Identity != "" && cluster.Status.Route == cluster.Spec.Route() &&
 		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionCredentialsValid) &&
 		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReachable) {
 		return ""

@@ -3,6 +3,7 @@ package member
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -99,9 +100,10 @@ func newPool(where address, manager *Credential) (*pool, error) {
 		}
 		config.RootCAs = roots
 	}
+	dialer := &net.Dialer{Timeout: answerTimeout, KeepAlive: 15 * time.Second}
 	build := func(http2 bool) *http.Transport {
 		t := &http.Transport{
-			DialContext:           (&net.Dialer{Timeout: answerTimeout, KeepAlive: 15 * time.Second}).DialContext,
+			DialContext:           dialer.DialContext,
 			TLSClientConfig:       config.Clone(),
 			TLSHandshakeTimeout:   answerTimeout,
 			ResponseHeaderTimeout: headerTimeout,
@@ -114,9 +116,23 @@ func newPool(where address, manager *Credential) (*pool, error) {
 		if where.proxy != "" {
 			t.Proxy = http.ProxyURL(proxy)
 		}
+		// This covers only the hop to the proxy, which would otherwise be verified as if it were the member.
+		if proxy.Scheme == "https" {
+			t.DialTLSContext = (&tls.Dialer{NetDialer: dialer, Config: proxyTLS(where.authority)}).DialContext
+		}
 		return t
 	}
 	return &pool{address: where, endpoint: endpoint, shared: build(true), upgrades: build(false)}, nil
+}
+
+// proxyTLS trusts the system roots and the member's CA bundle.
+func proxyTLS(authority string) *tls.Config {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM([]byte(authority))
+	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
 }
 
 func (p *pool) equip(credential *Credential) (err error) {

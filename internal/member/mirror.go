@@ -90,7 +90,8 @@ func (m *Mirror) put(object grant.APIObject) bool {
 	switch {
 	case wasOurs && (old.ResourceVersion == stored.ResourceVersion || newer(old.ResourceVersion, stored.ResourceVersion)):
 		return false
-	case ours(object):
+	case wasOurs || ours(object):
+		// An object that loses both marks before our eyes is still the one that we wrote.
 		m.inventory.Others.Delete(stored.Key)
 		m.inventory.Ours[stored.Key] = stored
 		return true

@@ -25,6 +25,7 @@ type permits struct {
 	mu sync.Mutex
 	// ServiceAccounts are allowed by a Role, so there is an answer for each namespace.
 	byNamespace map[string]*permit
+	byBinding   map[string]*pruning
 }
 
 type permit struct {
@@ -66,9 +67,17 @@ func (a *answer) serves(identity grant.Identity, revision uint64) bool {
 	return !a.doubted.Load() || time.Since(a.askedAt) < reaskPeriod
 }
 
-// Narrow returns the part of an identity that the member accepts today, and whether any is left.
-// Revision must grow whenever the grants on the member change.
-func (c *Connection) Narrow(ctx context.Context, identity grant.Identity, revision uint64) (grant.Identity, bool, error) {
+// Narrow returns the part of a decision's identity that the member is ready for, and whether any is
+// left. Revision must grow whenever the grants on the member change.
+func (c *Connection) Narrow(ctx context.Context, cluster grant.Cluster, decision grant.Decision, revision uint64) (grant.Identity, bool, error) {
+	identity := decision.Identity
+	for _, binding := range decision.FleetBindings {
+		if pruned, failure := c.pruned(ctx, cluster, binding); failure != nil {
+			return grant.Identity{}, false, failure
+		} else if !pruned {
+			identity.Groups = slices.DeleteFunc(slices.Clone(identity.Groups), func(group string) bool { return group == grant.BindingGroupPrefix+binding.Name })
+		}
+	}
 	p, namespace := c.permits.of(identity)
 	a := p.answer.Load()
 	if !a.serves(identity, revision) {

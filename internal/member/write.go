@@ -79,6 +79,22 @@ func (c *Connection) CreateNamespace(ctx context.Context, name string) *Failure 
 	return nil
 }
 
+// each calls visit for every item of a list.
+func each(ctx context.Context, request *rest.Request, visit func(grant.APIObject)) error {
+	list, err := request.Do(ctx).Get()
+	if err != nil {
+		return err
+	}
+	return meta.EachListItem(list, func(item runtime.Object) error {
+		object, is := item.(grant.APIObject)
+		if !is {
+			return errors.New("the answer is not a list of objects")
+		}
+		visit(object)
+		return nil
+	})
+}
+
 // Leftovers lists the deletions that would remove all that the reconciler wrote. It asks the member
 // and not a mirror, because nothing will look again after the Cluster has gone.
 func (c *Connection) Leftovers(ctx context.Context) ([]grant.Change, *Failure) {
@@ -86,20 +102,11 @@ func (c *Connection) Leftovers(ctx context.Context) ([]grant.Change, *Failure) {
 	defer cancel()
 	held := map[grant.Key]grant.Stored{}
 	for _, kind := range grant.Kinds {
-		list, err := at(c.Manager.client.Get(), grant.Key{Kind: kind}).Do(ctx).Get()
-		if err == nil {
-			err = meta.EachListItem(list, func(item runtime.Object) error {
-				object, is := item.(grant.APIObject)
-				if !is {
-					return errors.New("the answer is not a list of objects")
-				}
-				if ours(object) {
-					stored := grant.Read(object, v1alpha1.ByReconciler)
-					held[stored.Key] = stored
-				}
-				return nil
-			})
-		}
+		err := each(ctx, at(c.Manager.client.Get(), grant.Key{Kind: kind}), func(object grant.APIObject) {
+			if stored := grant.Read(object, v1alpha1.ByReconciler); ours(object) {
+				held[stored.Key] = stored
+			}
+		})
 		if err != nil {
 			return nil, c.explain(c.Manager, "listing "+kind.Resource(), err)
 		}

@@ -7,7 +7,9 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/index"
@@ -71,6 +73,12 @@ var _ = Describe("The hub's outage", func() {
 		replica := start("--leader-elect")
 		declare(m1, nil)
 		steadyTraffic()
+		former := Must(hub.OwnPort(ctx, replica.Gateway, ""))
+		former.CertData, former.KeyData = hub.FrontProxy.Cert, hub.FrontProxy.Key
+		asFormerHub := func() (testfleet.Response, error) {
+			return testfleet.Request(ctx, testfleet.Via(former, "m1"), http.MethodGet, "/api", http.Header{"X-Remote-User": {"allowed"}}, "")
+		}
+		Expect(asFormerHub()).To(Answer(200))
 		hub.APIServer.Kill()
 		Eventually(replica.Log).Should(MatchRegexp("(?i)failed to renew lease"))
 		Expect(hub.NewFrontProxyCA()).To(Succeed())
@@ -79,6 +87,10 @@ var _ = Describe("The hub's outage", func() {
 		Grant(hub, "m1", testfleet.User("newcomer"))
 		Eventually(Get(into(m1, "newcomer"), "/api")).WithTimeout(90 * time.Second).Should(Answer(200))
 		Expect(replica.Done()).NotTo(BeClosed())
+
+		By("dropping the former CA, which the hub goes on publishing until it is told to stop")
+		Expect(hub.Delete(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "extension-apiserver-authentication"}})).To(Succeed())
+		Eventually(asFormerHub).Should(Answer(401))
 	})
 
 	It("closes a replica that has lost the hub within 30 s, streams too, until it is back", func() {

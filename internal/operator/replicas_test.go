@@ -113,6 +113,8 @@ var _ = Describe("Losing an operator", func() {
 		Eventually(held.Load).Should(BeNumerically(">", 4))
 		Consistently(Get(impersonating(m1, o, "allowed"), "/api")).Should(Answer(200))
 		Expect(cold.Ready(ctx)).NotTo(Succeed())
+		service.Retarget(testfleet.Loopback(cold.Gateway))
+		Consistently(Get(into(m1, "allowed"), "/api")).Should(Answer(503))
 		released.Store(true)
 		serve(cold)
 	})

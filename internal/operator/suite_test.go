@@ -84,8 +84,8 @@ func declare(member *testfleet.Server, edit func(*v1alpha1.Cluster)) *testfleet.
 	return o
 }
 
-func into(member *testfleet.Server, user string, groups ...string) *rest.Config {
-	return testfleet.Via(hub.Login(user, groups...), member.Name)
+func into(member *testfleet.Server, user string) *rest.Config {
+	return testfleet.Via(hub.Login(user), member.Name)
 }
 
 func relayTo(server *testfleet.Server) *testfleet.Relay {

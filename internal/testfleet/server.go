@@ -43,6 +43,8 @@ type Server struct {
 	Authority *Authority
 	// SigningKey signs the cluster's ServiceAccount tokens.
 	SigningKey *ecdsa.PrivateKey
+	// FrontProxy is what the API server presents to aggregated APIs.
+	FrontProxy KeyPair
 	APIServer  *Process
 
 	fleet   *Fleet
@@ -110,6 +112,7 @@ func (s *Server) StartAPIServer(ctx context.Context) (err error) {
 func (s *Server) NewFrontProxyCA() error {
 	authority := NewAuthority(s.options.Name + "-front-proxy")
 	pair := authority.Client("front-proxy")
+	s.FrontProxy = pair
 	return errors.Join(s.write("front-proxy-ca.crt", authority.PEM), s.write("front-proxy.crt", pair.Cert), s.write("front-proxy.key", pair.Key))
 }
 

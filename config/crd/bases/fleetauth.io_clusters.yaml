@@ -151,10 +151,6 @@ spec:
           status:
             description: ClusterStatus is what the operator last saw of a member.
             properties:
-              apiEndpoint:
-                description: APIEndpoint is where the identity was seen. The gateway
-                  proxies to no other address.
-                type: string
               conditions:
                 description: Conditions are CredentialsValid, Reachable, Synced, Ready
                   and, for a joined member, TokensRenewed.
@@ -262,6 +258,11 @@ spec:
                   describe.
                 format: int64
                 type: integer
+              route:
+                description: |-
+                  Route is the endpoint, with any server name and proxy, at which the identity was seen. The
+                  gateway proxies by no other.
+                type: string
               tokenExpiry:
                 description: TokenExpiry is when the first of the two tokens expires.
                   It is absent if neither says.

@@ -10,8 +10,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - expression: object == null || oldObject == null || object.spec != oldObject.spec
-    name: spec-changes
-  - expression: object != null || !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector',
+      || object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
+    name: spec-or-owners-change
+  - expression: oldObject == null || (object != null && object.spec != oldObject.spec)
+      || !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector',
       'system:kube-controller-manager'])
     name: not-garbage-collection
   matchConstraints:
