@@ -16,10 +16,11 @@ api-reference: bin/crd-ref-docs
 	bin/crd-ref-docs --log-level=error --renderer=markdown --config=hack/api-reference/config.yaml \
 		--templates-dir=hack/api-reference/templates --source-path=api/v1alpha1 --output-path=docs/api.md
 
+# Docker's legacy builder fails on a cached layer of another architecture.
 image: bin/image/ca-certificates.crt ## Build the operator's image, named IMAGE, for ARCH
 	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o bin/image/fleetauth .
 	chmod 755 bin/image/fleetauth
-	docker build --platform=linux/$(ARCH) --tag '$(IMAGE)' .
+	docker build --no-cache --platform=linux/$(ARCH) --tag '$(IMAGE)' .
 
 dist: bin/kubectl bin/helm ## Write the archives, install.yaml, chart, krew manifest and checksums to dist/
 	VERSION='$(VERSION)' IMAGE='$(IMAGE)' LDFLAGS='$(LDFLAGS)' DIST_URL='$(DIST_URL)' hack/release/dist.sh

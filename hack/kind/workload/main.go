@@ -30,7 +30,7 @@ func main() {
 func serve([]string) error {
 	server := &http.Server{Addr: ":8080", ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain")
-		fmt.Fprintln(io.MultiWriter(os.Stdout, w), "served", r.URL.EscapedPath()) //nolint:gosec // Escaped, and not HTML.
+		fmt.Fprintln(io.MultiWriter(os.Stdout, w), "served", r.URL.EscapedPath())
 	})}
 	fmt.Println("starting")
 	return server.ListenAndServe()
