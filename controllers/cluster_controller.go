@@ -49,7 +49,11 @@ func (r *ClusterReconciler) Reconcile(ctx context.Context, name string) (reconci
 	if err := r.editFinalizer(ctx, cluster, controllerutil.AddFinalizer); err != nil {
 		return reconcile.Result{}, err
 	}
+	p.changedAt = p.state.changedAt.Swap(nil)
 	err := r.converge(ctx, p)
+	if p.changedAt != nil {
+		p.state.changedAt.Store(p.changedAt)
+	}
 	r.wakeAt(p)
 	var failure *member.Failure
 	if errors.Is(err, errPending) {

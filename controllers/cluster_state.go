@@ -30,6 +30,8 @@ type clusterState struct {
 	settled map[grant.Key]grant.Object
 	// races counts the passes in a row that met a newer object than the mirror had.
 	races int
+	// refused holds the objects whose writes have failed since the member was last in sync.
+	refused map[grant.Key]bool
 	// written is the last status that was published.
 	written *v1alpha1.ClusterStatus
 	// nextRenewal holds back another try after a failed renewal of these credentials.
@@ -64,6 +66,8 @@ type pass struct {
 	problems map[string][]grant.Problem
 	// failsAll says that the failure is of every FleetBinding, as when the impersonator is not as planned.
 	failsAll bool
+	// changedAt is taken from the state, and given back unless the pass gets the change to the member.
+	changedAt *time.Time
 	// retry is the failed write, if any, that calls for another pass.
 	retry error
 	wake  time.Time

@@ -43,21 +43,31 @@ func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mi
 		r.queue.AddAfter(p.cluster.Name, time.Duration((1-p.state.writes.Tokens())*float64(writePeriod)))
 		return errPending
 	}
-	changedAt := p.state.changedAt.Swap(nil)
 	p.problems = plan.Problems
-	if err := r.write(ctx, p, mirror, plan.NewNamespaces, changes); err != nil {
-		p.state.changedAt.Store(changedAt)
+	if err := r.write(ctx, p, mirror, plan.NewNamespaces, refusedLast(changes, p.state.refused)); err != nil {
 		return err
 	}
-	if changedAt != nil && len(changes) > 0 {
-		r.Metrics.Propagation.Observe(time.Since(*changedAt).Seconds())
+	if p.changedAt != nil && len(changes) > 0 {
+		r.Metrics.Propagation.Observe(time.Since(*p.changedAt).Seconds())
 	}
-	p.state.settled = plan.Objects
+	p.changedAt, p.state.settled = nil, plan.Objects
 	if plan.OverLimit != nil {
 		p.failsAll = true
 		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users", plan.OverLimit))
 	}
 	return nil
+}
+
+// refusedLast keeps writes that fail slowly from holding up the others in every pass.
+func refusedLast(changes []grant.Change, refused map[grant.Key]bool) []grant.Change {
+	if len(refused) == 0 {
+		return changes
+	}
+	halves := map[bool][]grant.Change{}
+	for _, change := range changes {
+		halves[refused[change.Key]] = append(halves[refused[change.Key]], change)
+	}
+	return append(halves[false], halves[true]...)
 }
 
 // write goes on past a refusal, so that one bad object holds up no other, and stops at a member that
@@ -95,7 +105,7 @@ func (r *ClusterReconciler) write(ctx context.Context, p *pass, mirror *member.M
 		return errPending
 	}
 	if p.retry == nil {
-		p.state.races = 0
+		p.state.races, p.state.refused = 0, nil
 	}
 	if first != nil {
 		return first
@@ -120,7 +130,10 @@ func (r *ClusterReconciler) outdated(p *pass) bool {
 // refused notes a write that the member refused, and reports whether it leaves the Cluster not
 // Synced. An object that a FleetBinding could not add is that FleetBinding's failure alone.
 func (p *pass) refused(change grant.Change, failure *member.Failure) bool {
-	p.retry = failure
+	if p.state.refused == nil {
+		p.state.refused = map[grant.Key]bool{}
+	}
+	p.retry, p.state.refused[change.Key] = failure, true
 	if change.FleetBinding == "" {
 		p.failsAll = true
 		return true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -62,7 +63,7 @@ func (r *FleetBindingReconciler) keepGrant(ctx context.Context, name string, own
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return err
-		case v1alpha1.WrittenBy(object, v1alpha1.ByFleetBinding):
+		case v1alpha1.WrittenBy(object, v1alpha1.ByFleetBinding) || isHusk(object):
 			held[key] = grant.Read(object, v1alpha1.ByFleetBinding)
 		case len(objects) > 0:
 			taken = fmt.Errorf("%s on the hub %w", key, errNameTaken)
@@ -80,6 +81,13 @@ func (r *FleetBindingReconciler) keepGrant(ctx context.Context, name string, own
 		}
 	}
 	return taken
+}
+
+// isHusk finds a role with nothing in it but its name. The hub's aggregation controller makes one if
+// it applies rules to an aggregated role that has just been deleted.
+func isHusk(object grant.APIObject) bool {
+	role, is := object.(*rbacv1.ClusterRole)
+	return is && len(role.Labels)+len(role.Annotations)+len(role.Rules) == 0 && role.AggregationRule == nil
 }
 
 func (r *FleetBindingReconciler) writeGrant(ctx context.Context, change grant.Change, tampered bool, owner *v1alpha1.FleetBinding) error {

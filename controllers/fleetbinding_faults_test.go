@@ -31,6 +31,10 @@ func standBy() {
 	DeferCleanup(func() { restart(nil, func() { Remove(hub, lease) }) })
 }
 
+var managerLimits = []TableEntry{
+	Entry("while the manager may only read", []string{"get", "list", "watch"}), Entry("while it may not even list", []string{"get"}),
+}
+
 var _ = Describe("A FleetBinding under faults", func() {
 	var o *onboarding
 	bindingReady := func(binding *v1alpha1.FleetBinding) AsyncAssertion {
@@ -139,28 +143,29 @@ var _ = Describe("A FleetBinding under faults", func() {
 		Expect(written(m1)()).To(ContainElement(HaveSuffix(":edit")), "a leader was running")
 	})
 
-	It("gives a new subject none of the roles that the same edit took away", func() {
+	DescribeTable("gives a new subject none of the roles that the same edit took away", func(verbs []string) {
 		declare()
 		binding := AwaitReady(hub, Create(hub, FleetBinding("m1", "alice", Role("edit", "default"))))
 		Grant(hub, "m1", testfleet.User("bob"))
 		Eventually(Can(into(m1, "alice"), "create", "pods", "default")).Should(BeTrue())
 		Eventually(WhoAmI(into(m1, "bob"))).Should(Seen("bob"))
-		letIn := lockOut(m1)
+		letIn := limitManager(m1, verbs...)
 		Edit(hub, binding, func(b *v1alpha1.FleetBinding) { b.Spec.Subjects[0].Name, b.Spec.Roles[0].ClusterRole = "bob", "view" })
 		bindingReady(binding).Should(Failing("NotSynced"))
 		Consistently(Can(into(m1, "bob"), "create", "pods", "default")).Should(BeFalse())
 		letIn()
 		Eventually(Can(into(m1, "bob"), "list", "pods", "default")).Should(BeTrue())
-	})
+	}, managerLimits)
 
-	It("keeps its callers' access when it gains a role that cannot be written yet", func() {
+	DescribeTable("keeps its callers' access when it gains a role that cannot be written yet", func(verbs []string) {
 		declare()
 		binding := AwaitReady(hub, Create(hub, FleetBinding("m1", "alice", Role("view", "default"))))
-		lockOut(m1)
+		Eventually(Can(into(m1, "alice"), "list", "pods", "default")).Should(BeTrue())
+		limitManager(m1, verbs...)
 		Edit(hub, binding, func(b *v1alpha1.FleetBinding) { b.Spec.Roles = append(b.Spec.Roles, Role("edit")) })
 		bindingReady(binding).Should(Failing("NotSynced", "forbidden"))
 		Consistently(Can(into(m1, "alice"), "list", "pods", "default")).Should(BeTrue())
-	})
+	}, managerLimits)
 
 	It("lets a revocation overtake a long run of slow writes", func() {
 		var slowWrites atomic.Int32

@@ -107,11 +107,13 @@ func writes(server *testfleet.Server) func() []string {
 
 // lockOut takes the manager's right to write in a member, and returns a function that gives it back.
 func lockOut(member *testfleet.Server) (letIn func()) {
+	return limitManager(member, "get", "list", "watch")
+}
+
+func limitManager(member *testfleet.Server, left ...string) (letIn func()) {
 	role := &rbacv1.ClusterRole{ObjectMeta: Named(v1alpha1.ManagerName)}
 	var verbs []string
-	Edit(member, role, func(role *rbacv1.ClusterRole) {
-		verbs, role.Rules[0].Verbs = role.Rules[0].Verbs, []string{"get", "list", "watch"}
-	})
+	Edit(member, role, func(role *rbacv1.ClusterRole) { verbs, role.Rules[0].Verbs = role.Rules[0].Verbs, left })
 	letIn = func() { Edit(member, role, func(role *rbacv1.ClusterRole) { role.Rules[0].Verbs = verbs }) }
 	DeferCleanup(letIn)
 	return letIn

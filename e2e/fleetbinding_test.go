@@ -158,8 +158,10 @@ var _ = Describe("A FleetBinding", func() {
 	)
 
 	It("puts its hub grant back, and removes it and the member's bindings at expiry", func() {
-		binding := AwaitReady(hub, Create(hub, FleetBinding("cz01", user, Role("view"))))
-		role := &rbacv1.ClusterRole{ObjectMeta: Named("fleetauth:grant:" + binding.Name)}
+		binding := FleetBinding("cz01", user, Role("view"))
+		// An empty role of its name is what the aggregation controller can leave behind.
+		role := Create(hub, &rbacv1.ClusterRole{ObjectMeta: Named("fleetauth:grant:" + binding.Name)})
+		AwaitReady(hub, Create(hub, binding))
 		Edit(hub, role, func(r *rbacv1.ClusterRole) {
 			r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{"no": "match"}}}}
 		})

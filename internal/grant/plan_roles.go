@@ -3,6 +3,7 @@ package grant
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -35,6 +36,17 @@ func (b *FleetBinding) ExceededIn(cluster Cluster, inventory *Inventory) bool {
 		}
 	}
 	return false
+}
+
+// KeepsRolesOf reports whether the FleetBinding still has every role of an earlier one of its name.
+// With none to compare, only one that was never edited has.
+func (b *FleetBinding) KeepsRolesOf(earlier *FleetBinding) bool {
+	if earlier == nil {
+		return b.Revision.Generation == 1
+	}
+	return !slices.ContainsFunc(earlier.roles, func(old fleetRole) bool {
+		return !slices.ContainsFunc(b.roles, func(role fleetRole) bool { return reflect.DeepEqual(role.RoleGrant, old.RoleGrant) })
+	})
 }
 
 // bindingPlanner adds one FleetBinding's roles and bindings to a plan.

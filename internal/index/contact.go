@@ -74,6 +74,8 @@ type patientSource struct {
 	contact      *Contact
 	hub          toolscache.ListerWatcherWithContext
 	streamsLists bool
+	// justListed holds from a list until the next watch; suspect, from a slow watch until the next list.
+	justListed, suspect atomic.Bool
 }
 
 // IsWatchListSemanticsUnSupported makes a grant's informer list before it watches, so that an open
@@ -83,6 +85,8 @@ func (s *patientSource) IsWatchListSemanticsUnSupported() bool { return !s.strea
 func (s *patientSource) list(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
 	// Any other version could be answered from a cache that still holds a revoked grant.
 	options.ResourceVersion = ""
+	s.justListed.Store(true)
+	s.suspect.Store(false)
 	untilAnswered(ctx, func() error {
 		list, err = s.hub.ListWithContext(ctx, options)
 		return err
@@ -91,7 +95,7 @@ func (s *patientSource) list(ctx context.Context, options metav1.ListOptions) (l
 }
 
 func (s *patientSource) watch(ctx context.Context, options metav1.ListOptions) (opened watch.Interface, err error) {
-	tries := 0
+	tries, began := 0, time.Now()
 	untilAnswered(ctx, func() error {
 		tries++
 		opened, err = s.hub.WatchWithContext(ctx, options)
@@ -100,9 +104,15 @@ func (s *patientSource) watch(ctx context.Context, options metav1.ListOptions) (
 	if err != nil {
 		return nil, err
 	}
-	// The hub may have been restored from a backup. It would accept a watch from a version that it
-	// has not reached, and say nothing until it had.
-	if tries > 1 && options.SendInitialEvents == nil {
+	// The client hides some outages behind retries of its own, each of which waits a second.
+	if time.Since(began) >= time.Second {
+		s.suspect.Store(true)
+	}
+	// After an outage the hub may have been restored from a backup. It would accept a watch from a
+	// version that it has not reached, and say nothing until it had.
+	if streamed, listed := options.SendInitialEvents != nil, s.justListed.Swap(false); streamed {
+		s.suspect.Store(false)
+	} else if tries > 1 || s.suspect.Load() && !listed {
 		opened.Stop()
 		return nil, apierrors.NewResourceExpired("the hub was away")
 	}

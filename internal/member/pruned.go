@@ -23,14 +23,23 @@ type pruning struct {
 }
 
 type verdict struct {
-	revision       grant.Revision
-	pruned         bool
+	revision grant.Revision
+	// pruned is the answer; it is only presumed if the manager may not list bindings.
+	pruned, presumed bool
+	// verified is the last spec for which the member was seen to be pruned.
+	verified       *grant.FleetBinding
 	since, askedAt time.Time
 }
 
 func (v *verdict) serves(binding *grant.FleetBinding) bool {
-	return v != nil && v.revision == binding.Revision &&
-		(v.pruned || v.askedAt.Sub(v.since) >= pruneWait && time.Since(v.askedAt) < reaskPeriod)
+	if v == nil || v.revision != binding.Revision {
+		return false
+	}
+	recent := time.Since(v.askedAt) < reaskPeriod
+	if v.presumed {
+		return recent
+	}
+	return v.pruned || recent && v.askedAt.Sub(v.since) >= pruneWait
 }
 
 func (p *permits) pruningOf(binding *grant.FleetBinding) *pruning {
@@ -60,16 +69,23 @@ func (c *Connection) pruned(ctx context.Context, cluster grant.Cluster, binding 
 	v := p.verdict.Load()
 	for !v.serves(binding) {
 		next := &verdict{revision: binding.Revision, since: time.Now()}
-		if v != nil && v.revision == binding.Revision {
-			next.since = v.since
-			time.Sleep(min(v.askedAt.Sub(v.since)/2, pruneWait/10))
+		if v != nil {
+			next.verified = v.verified
+			if v.revision == binding.Revision && !v.presumed {
+				next.since = v.since
+				time.Sleep(min(v.askedAt.Sub(v.since)/2, pruneWait/10))
+			}
 		}
-		inventory, err := c.bindingsOf(ctx, binding.Name)
-		// A manager that has lost its rights must not cost callers the access that they have.
-		if err != nil && !apierrors.IsForbidden(err) {
+		switch inventory, err := c.bindingsOf(ctx, binding.Name); {
+		case apierrors.IsForbidden(err):
+			// A manager that has lost its rights must not cost callers a FleetBinding that has lost none.
+			next.pruned, next.presumed = binding.KeepsRolesOf(next.verified), true
+		case err != nil:
 			return false, c.explain(c.Manager, doing, err)
+		case !binding.ExceededIn(cluster, inventory):
+			next.pruned, next.verified = true, binding
 		}
-		next.pruned, next.askedAt = err != nil || !binding.ExceededIn(cluster, inventory), time.Now()
+		next.askedAt = time.Now()
 		v = next
 		p.verdict.Store(v)
 	}
