@@ -27,7 +27,7 @@ func main() {
 }
 
 func run() error {
-	options := operator.Options{Limits: gateway.DefaultLimits, Clock: clock.RealClock{}, Audit: slog.New(slog.NewJSONHandler(os.Stdout, nil))}
+	options := operator.Options{Limits: gateway.DefaultLimits, Clock: clock.RealClock{}, Audit: os.Stdout}
 	limits := &options.Limits
 	flag.StringVar(&options.Namespace, "namespace", v1alpha1.DefaultNamespace, "the namespace of the install")
 	flag.StringVar(&options.GatewayAddress, "gateway-bind-address", ":8443", "host:port of the gateway")

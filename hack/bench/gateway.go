@@ -4,172 +4,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync/atomic"
+	"slices"
+	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 )
 
-const (
-	smallMap = "/api/v1/namespaces/default/configmaps/small"
-	clients  = 16
-)
-
-// route is one way to get the ConfigMap, and what it has measured.
-type route struct {
-	name      string
-	url       string
-	client    *http.Client
-	latencies []time.Duration
-	rates     []float64
-	// withFew is the median latency with 5 bindings on the hub.
-	withFew time.Duration
+// rig is a hub, the operator and the floor in front of the member m1.
+type rig struct {
+	*testfleet.Fleet
+	operator *testfleet.Operator
+	routes   []*route
 }
 
-func newRoute(name string, config *rest.Config, prefix string) *route {
-	return &route{name: name, url: config.Host + prefix + smallMap, client: must(rest.HTTPClientFor(config))}
-}
-
-func (r *route) status(ctx context.Context) (int, error) {
-	response, err := r.client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)))
-	if err != nil {
-		return 0, err
+func startRig(ctx context.Context, fleet *testfleet.Fleet) *rig {
+	r := &rig{Fleet: fleet, operator: must(fleet.StartOperator(ctx, testfleet.Bin("fleetauth")))}
+	for _, member := range fleet.Members {
+		check(r.Hub.Declare(ctx, must(member.Prepare(ctx, member.Name, v1alpha1.DefaultJoinNamespace))))
 	}
-	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
-	return response.StatusCode, err
+	awaitReady(ctx, r.Hub, len(fleet.Members))
+	return r
 }
 
-func (r *route) get(ctx context.Context) error {
-	code, err := r.status(ctx)
-	if err == nil && code != http.StatusOK {
-		return fmt.Errorf("%s answered %d", r.name, code)
+// open makes the routes, and so many bindings that each give m1 one more subject.
+func (r *rig) open(ctx context.Context, bindings int) {
+	hub, m1 := r.Hub, r.Members[0]
+	reader, door := testfleet.Account("default", "reader"), grantRole("enter", "m1")
+	door.Rules[0].APIGroups = append(door.Rules[0].APIGroups, floorGroup)
+	check(errors.Join(
+		hub.Create(ctx, door), m1.Create(ctx, testfleet.Binding("read", "view", reader, testfleet.User("visitor"))),
+		m1.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "small"}, Data: map[string]string{"key": "value"}})))
+	each(bindings-1, func(i int) error {
+		name := fmt.Sprint("user-", i)
+		return hub.Create(ctx, testfleet.Binding(name, door.Name, testfleet.User(name)))
+	})
+	// The reader's comes last, so all have reached the member when the routes answer.
+	check(hub.Create(ctx, testfleet.Binding("reader", door.Name, reader)))
+	token, inMember := must(hub.Token(ctx, reader.Namespace, reader.Name)), m1.WithToken(must(m1.Token(ctx, reader.Namespace, reader.Name)))
+	floorPort := hub.WithToken(token)
+	floorPort.Host = "https://" + testfleet.Loopback(startFloor(ctx, r.Fleet, inMember))
+	r.routes = []*route{
+		newRoute("directly", inMember, ""),
+		newRoute("floor, through the hub", hub.WithToken(token), floorPath),
+		newRoute("gateway, through the hub", hub.WithToken(token), proxyv1.ProxyPath("m1")),
+		newRoute("floor, own port", floorPort, floorPath),
+		newRoute("gateway, own port", must(hub.OwnPort(ctx, r.operator.Gateway, token)), proxyv1.ProxyPath("m1")),
 	}
-	return err
-}
-
-// poll asks without a pause until the answer has a status.
-func (r *route) poll(ctx context.Context, code int) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for got := 0; got != code; {
-		got = must(r.status(ctx))
-	}
-}
-
-// measureLatency takes turns in short rounds, so that a slow moment of the machine falls on all alike.
-func measureLatency(ctx context.Context, routes []*route) {
-	for round := range 41 {
-		for _, r := range routes {
-			if round <= 1 {
-				r.latencies = nil
-			}
-			for range 100 {
-				began := time.Now()
-				check(r.get(ctx))
-				r.latencies = append(r.latencies, time.Since(began))
-			}
-		}
-	}
-}
-
-func measureRate(ctx context.Context, routes []*route) {
-	for range 11 {
-		for _, r := range routes {
-			var group errgroup.Group
-			var done atomic.Int64
-			began := time.Now()
-			for range clients {
-				group.Go(func() (err error) {
-					for ; err == nil && time.Since(began) < time.Second; done.Add(1) {
-						err = r.get(ctx)
-					}
-					return err
-				})
-			}
-			check(group.Wait())
-			r.rates = append(r.rates, float64(done.Load())/time.Since(began).Seconds())
-		}
+	for _, way := range r.routes {
+		check(testfleet.Until(ctx, way.name, way.get))
 	}
 }
 
 func benchGateway(ctx context.Context) {
 	progress("gateway: starting a hub and two members")
-	fleet := must(testfleet.Start(ctx, testfleet.ServerOptions{Name: "hub"}, testfleet.ServerOptions{Name: "m1"}, testfleet.ServerOptions{Name: "m2"}))
+	hub, m1 := testfleet.ServerOptions{Name: "hub"}, testfleet.ServerOptions{Name: "m1"}
+	fleet := must(testfleet.Start(ctx, hub, m1, testfleet.ServerOptions{Name: "m2"}))
 	defer fleet.Stop()
-	hub, m1 := fleet.Hub, fleet.Members[0]
-	operator := must(fleet.StartOperator(ctx, testfleet.Bin("fleetauth")))
-	for _, member := range fleet.Members {
-		check(hub.Declare(ctx, must(member.Prepare(ctx, member.Name, v1alpha1.DefaultJoinNamespace))))
-	}
-	awaitReady(ctx, hub, len(fleet.Members))
+	few := startRig(ctx, fleet)
 	pause(ctx, 30*time.Second)
-	idle := residentMiB(operator)
+	idle := residentMiB(few.operator)
+	few.open(ctx, 5)
 
-	reader, door := testfleet.Account("default", "reader"), grantRole("enter", "m1")
-	door.Rules[0].APIGroups = append(door.Rules[0].APIGroups, floorGroup)
-	check(errors.Join(
-		hub.Create(ctx, door), hub.Create(ctx, testfleet.Binding("enter", door.Name, reader)), m1.Create(ctx, testfleet.Binding("read", "view", reader, testfleet.User("visitor"), testfleet.User("user-4999"))),
-		m1.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "small"}, Data: map[string]string{"key": "value"}})))
-	token, inMember := must(hub.Token(ctx, reader.Namespace, reader.Name)), m1.WithToken(must(m1.Token(ctx, reader.Namespace, reader.Name)))
-	floorPort := hub.WithToken(token)
-	floorPort.Host = "https://" + testfleet.Loopback(startFloor(ctx, fleet, inMember))
-	routes := []*route{
-		newRoute("directly", inMember, ""),
-		newRoute("floor, through the hub", hub.WithToken(token), floorPath),
-		newRoute("gateway, through the hub", hub.WithToken(token), proxyv1.ProxyPath("m1")),
-		newRoute("floor, own port", floorPort, floorPath),
-		newRoute("gateway, own port", must(hub.OwnPort(ctx, operator.Gateway, token)), proxyv1.ProxyPath("m1")),
-	}
-	for _, r := range routes {
-		check(testfleet.Until(ctx, r.name, r.get))
-	}
-	addGrants(ctx, hub, 1, 5)
 	progress("gateway: latency and rate")
-	measureLatency(ctx, routes)
-	measureRate(ctx, routes)
+	measureLatency(ctx, few.routes)
+	measureRate(ctx, few.routes)
 	header("route", "median, 1 client", "against the floor", fmt.Sprintf("requests a second, %d clients", clients), "against the floor")
-	for i, r := range routes {
-		r.withFew = median(r.latencies)
+	for i, r := range few.routes {
 		slower, rate := "", ""
-		if i > 0 && i%2 == 0 {
-			slower, rate = ratio(r.withFew, routes[i-1].withFew), ratio(median(r.rates), median(routes[i-1].rates))
+		if strings.HasPrefix(r.name, "gateway") {
+			floor := few.routes[i-1]
+			slower, rate = ratio(median(r.latencies), median(floor.latencies)), ratio(median(r.rates), median(floor.rates))
 		}
-		row(r.name, ms(r.withFew), slower, fmt.Sprintf("%.0f", median(r.rates)), rate)
+		row(r.name, ms(median(r.latencies)), slower, fmt.Sprintf("%.0f", median(r.rates)), rate)
 	}
-	granted, bound := measureGrant(ctx, hub, m1)
+	granted, bound := measureGrant(ctx, few.Hub, few.Members[0])
 	header("figure", "value")
 	row("from creating a grant until the member honours it", ms(granted))
 	row("the same for a binding written straight to the member", ms(bound))
 	row("their ratio", ratio(granted, bound))
 	row("resident memory, idle, 2 members", fmt.Sprintf("%.0f MiB", idle))
 
-	progress("gateway: latency with 5,000 bindings")
-	addGrants(ctx, hub, 5, 5000)
-	newRoute("the last grant", hub.Login("user-4999"), proxyv1.ProxyPath("m1")).poll(ctx, http.StatusOK)
-	pause(ctx, 5*time.Second)
-	measureLatency(ctx, routes)
+	progress("gateway: a second hub and member, with 5,000 bindings")
+	second := must(testfleet.Start(ctx, hub, m1))
+	defer second.Stop()
+	many := startRig(ctx, second)
+	many.open(ctx, 5000)
+	pause(ctx, 10*time.Second)
+	measureLatency(ctx, slices.Concat(few.routes, many.routes))
 	header("route", "median, 5 bindings", "median, 5,000 bindings", "ratio")
-	for _, r := range routes {
-		row(r.name, ms(r.withFew), ms(median(r.latencies)), ratio(median(r.latencies), r.withFew))
+	for i, r := range few.routes {
+		before, after := median(r.latencies), median(many.routes[i].latencies)
+		row(r.name, ms(before), ms(after), ratio(after, before))
 	}
-}
-
-// addGrants gives m1 one more user with each binding.
-func addGrants(ctx context.Context, hub *testfleet.Server, from, to int) {
-	each(to-from, func(i int) error {
-		name := fmt.Sprint("user-", from+i)
-		return hub.Create(ctx, testfleet.Binding(name, "enter", testfleet.User(name)))
-	})
 }
 
 // measureGrant times a new binding until the first 200, by turns on the hub and in the member.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -64,34 +65,45 @@ func (x *exchange) WriteHeader(code int) {
 	x.ResponseWriter.WriteHeader(code)
 }
 
-// record writes the audit line and the metrics. The query is left out: an exec's holds its command.
+// auditLine leaves the query out, because an exec's holds its command.
+type auditLine struct {
+	Time           time.Time `json:"time"`
+	AuditID        string    `json:"auditID"`
+	Caller         string    `json:"caller"`
+	Groups         []string  `json:"groups"`
+	ImpersonatedBy string    `json:"impersonatedBy,omitempty"`
+	Cluster        string    `json:"cluster"`
+	SentUser       string    `json:"sentUser"`
+	SentGroups     []string  `json:"sentGroups"`
+	Bindings       []string  `json:"bindings"`
+	Verb           string    `json:"verb"`
+	Path           string    `json:"path"`
+	Status         int       `json:"status"`
+	Seconds        float64   `json:"seconds"`
+	Refusal        string    `json:"refusal,omitempty"`
+}
+
+// record writes the audit line, unbuffered so that a crash loses none, and the metrics.
 func (g *Gateway) record(x *exchange) {
 	if x.routine && x.status < http.StatusBadRequest {
 		return
 	}
-	took := time.Since(x.began)
-	if x.proxied != nil && x.refused == nil {
-		errors.As(context.Cause(x.proxied), &x.refused)
+	took, path, bindings := time.Since(x.began), x.request.URL.Path, x.decision.Bindings
+	line := auditLine{
+		Time: x.began.UTC(), AuditID: x.auditID, ImpersonatedBy: x.impersonatedBy, Cluster: x.cluster, SentUser: x.sent.User, SentGroups: x.sent.Groups,
+		Bindings: bindings[:min(len(bindings), maxAuditBindings)], Verb: strings.Join(neededVerbs(x.request).Names(), "+"),
+		Path: path[:min(len(path), maxAuditPath)], Status: x.status, Seconds: took.Seconds(),
 	}
-	var caller grant.Identity
 	if x.caller != nil {
-		caller = grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
+		line.Caller, line.Groups = x.caller.GetName(), x.caller.GetGroups()
 	}
-	path := x.request.URL.Path
-	line := append(make([]slog.Attr, 0, 16),
-		slog.String("auditID", x.auditID), slog.String("caller", caller.User), slog.Any("groups", caller.Groups),
-		slog.String("cluster", x.cluster), slog.String("sentUser", x.sent.User), slog.Any("sentGroups", x.sent.Groups),
-		slog.Any("bindings", x.decision.Bindings[:min(len(x.decision.Bindings), maxAuditBindings)]),
-		slog.String("verb", strings.Join(neededVerbs(x.request).Names(), "+")), slog.String("path", path[:min(len(path), maxAuditPath)]),
-		slog.Int("status", x.status), slog.Float64("seconds", took.Seconds()))
-	if x.impersonatedBy != "" {
-		line = append(line, slog.String("impersonatedBy", x.impersonatedBy))
+	if x.refused != nil || x.proxied != nil && errors.As(context.Cause(x.proxied), &x.refused) {
+		line.Refusal = x.refused.reason
+		g.Metrics.Denials.WithLabelValues(line.Refusal).Inc()
 	}
-	if x.refused != nil {
-		line = append(line, slog.String("refusal", x.refused.reason))
-		g.Metrics.Denials.WithLabelValues(x.refused.reason).Inc()
+	if err := json.NewEncoder(g.Audit).Encode(&line); err != nil {
+		slog.Error("writing an audit line", "auditID", x.auditID, "err", err)
 	}
-	g.Audit.LogAttrs(context.Background(), slog.LevelInfo, "audit", line...)
 
 	known, _ := g.Index.Member(x.cluster)
 	g.Metrics.Requests.WithLabelValues(known.Name, strconv.Itoa(x.status)).Inc()

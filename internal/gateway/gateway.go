@@ -2,7 +2,7 @@ package gateway
 
 import (
 	"fmt"
-	"log/slog"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -35,7 +35,8 @@ type Config struct {
 	Index    *index.Index
 	Registry *member.Registry
 	Metrics  *metrics.Metrics
-	Audit    *slog.Logger
+	// Audit takes one Write for each line, from many goroutines.
+	Audit io.Writer
 	// Clock times expiry.
 	Clock  clock.PassiveClock
 	Limits Limits

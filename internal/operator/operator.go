@@ -5,7 +5,7 @@ package operator
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"io"
 	"net"
 	"net/http"
 	"net/http/pprof"
@@ -33,7 +33,7 @@ type Options struct {
 	LeaderElect                                   bool
 	Limits                                        gateway.Limits
 
-	Audit *slog.Logger
+	Audit io.Writer
 	Clock clock.WithDelayedExecution
 }
 

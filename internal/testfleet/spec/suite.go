@@ -99,7 +99,7 @@ func StartOperator(fleet *testfleet.Fleet, edit func(*operator.Options)) *Operat
 	GinkgoHelper()
 	o := &Operator{Ports: testfleet.NewPorts(fleet.GatewayPort), Audit: gbytes.NewBuffer()}
 	options := operator.Options{
-		Namespace: v1alpha1.DefaultNamespace, Limits: gateway.DefaultLimits, Clock: clock.RealClock{}, Audit: slog.New(slog.NewJSONHandler(o.Audit, nil)),
+		Namespace: v1alpha1.DefaultNamespace, Limits: gateway.DefaultLimits, Clock: clock.RealClock{}, Audit: o.Audit,
 		GatewayAddress: testfleet.Loopback(o.Gateway), MetricsAddress: testfleet.Loopback(o.Metrics), HealthAddress: testfleet.Loopback(o.Health),
 	}
 	if edit != nil {
