@@ -66,13 +66,16 @@ func applyAccounts(ctx context.Context, member *server, c claim) error {
 		return inMember("creating namespace "+c.namespace, err)
 	}
 	for _, object := range objects {
-		c.mark(object)
-		err := member.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldOwner), client.ForceOwnership)
-		if err != nil {
+		if err := c.apply(ctx, member, object); err != nil {
 			return inMember("applying "+describe(object), err)
 		}
 	}
 	return nil
+}
+
+func (c claim) apply(ctx context.Context, member *server, object *unstructured.Unstructured) error {
+	c.mark(object)
+	return member.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldOwner), client.ForceOwnership)
 }
 
 // deleteAccounts deletes those objects of config/member that pick accepts, the claim last.
@@ -111,3 +114,5 @@ func madeByJoin(object client.Object) bool {
 func isAccount(object client.Object) bool {
 	return object.GetObjectKind().GroupVersionKind().Kind == "ServiceAccount"
 }
+
+func isNamespaced(object client.Object) bool { return object.GetNamespace() != "" }

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -79,4 +81,11 @@ func nameFor(words ...string) string {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9')
 	}), "-")
 	return strings.TrimRight(name[:min(len(name), validation.LabelValueMaxLength)], "-")
+}
+
+// uniqueNameFor is nameFor with a hash, for a FleetBinding that is applied and could replace another.
+func uniqueNameFor(words ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(words, "/")))
+	name, suffix := nameFor(words...), fmt.Sprintf("-%x", sum[:4])
+	return strings.TrimRight(name[:min(len(name), validation.LabelValueMaxLength-len(suffix))], "-") + suffix
 }

@@ -23,7 +23,8 @@ type Finding struct {
 	Check  string `json:"check"`
 	Result string `json:"result"`
 	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"`
+	// Fix is printed as it is, so any free text in it has to pass through shellWord.
+	Fix string `json:"fix,omitempty"`
 }
 
 // Diagnosis is the answer of doctor.
@@ -90,6 +91,10 @@ func (p *plugin) doctor(ctx context.Context, o *doctorOptions) error {
 		return onHub("reaching the hub", err)
 	}
 	findings := slices.Concat(checkInstall(ctx, hub), checkClusters(ctx, hub, o.cluster), checkFleetBindings(ctx, hub), checkNearMisses(ctx, hub))
+	flags := p.hubWords(hub)
+	for i := range findings {
+		findings[i].Fix = withFlags(findings[i].Fix, flags)
+	}
 	if o.output != "" {
 		err = o.output.print(p.Out, Diagnosis{findings})
 	} else {
@@ -112,7 +117,7 @@ func (p *plugin) printFindings(findings []Finding) error {
 	}
 	for _, finding := range findings {
 		if finding.Fix != "" {
-			fmt.Fprintf(p.Out, "\nTo fix %s:\n  %s\n", visible(finding.Check), visible(finding.Fix))
+			fmt.Fprintf(p.Out, "\nTo fix %s:\n  %s\n", visible(finding.Check), finding.Fix)
 		}
 	}
 	return nil

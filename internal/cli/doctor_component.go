@@ -110,7 +110,7 @@ func diagnoseComponent(ctx context.Context, member *server, cluster string, acco
 	}
 	if roles != nil {
 		d.FleetBinding = &v1alpha1.FleetBinding{
-			TypeMeta: typeOf("FleetBinding"), ObjectMeta: metav1.ObjectMeta{Name: nameFor("auth", cluster, account.Namespace, account.Name)},
+			TypeMeta: typeOf("FleetBinding"), ObjectMeta: metav1.ObjectMeta{Name: uniqueNameFor("auth", cluster, account.Namespace, account.Name)},
 			Spec: v1alpha1.FleetBindingSpec{
 				ClusterNames: []string{cluster}, Subjects: []v1alpha1.Subject{account}, SubjectsFrom: v1alpha1.SubjectsFromMember, Roles: roles,
 			},

@@ -32,6 +32,11 @@ var _ = Describe("doctor --component", func() {
 		Expect(diagnosis.Lacking).To(HaveEach(ContainSubstring("configmaps")))
 		Expect(Get(component, authentication)()).To(Answer(http.StatusForbidden))
 
+		nameOf := func(component string) string {
+			return decoded[cli.ComponentDiagnosis](examine("--component="+component, "-o=json")).FleetBinding.Name
+		}
+		Expect(nameOf("a-b/c")).NotTo(Equal(nameOf("a/b-c")))
+
 		deleteLater(diagnosis.FleetBinding.Name)
 		Must(hub.Kubectl(ctx, examine().Out, "apply", "-f", "-"))
 		AwaitReady(hub, &v1alpha1.FleetBinding{ObjectMeta: Named(diagnosis.FleetBinding.Name)})

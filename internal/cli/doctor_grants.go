@@ -15,6 +15,8 @@ import (
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
+const karmadaGroup = "cluster.karmada.io"
+
 // checkNearMisses finds RBAC that was meant as a grant, and that Kubernetes accepts, but is none.
 func checkNearMisses(ctx context.Context, hub *server) (findings []Finding) {
 	var (
@@ -74,6 +76,7 @@ func checkRole(role *rbacv1.ClusterRole) (findings []Finding) {
 func meantAs(rule rbacv1.PolicyRule) (meant rbacv1.PolicyRule, mistake string) {
 	meant = rbacv1.PolicyRule{APIGroups: []string{proxyv1.Group}, Resources: []string{proxyv1.ProxyResource}, Verbs: rule.Verbs, ResourceNames: rule.ResourceNames}
 	group, resource := slices.Contains(rule.APIGroups, proxyv1.Group), slices.Contains(rule.Resources, proxyv1.ProxyResource)
+	anyResource := slices.Contains(rule.Resources, rbacv1.ResourceAll) || slices.Contains(rule.Resources, "*/proxy")
 	switch {
 	case opens(rule):
 	case resource && !opens(meant):
@@ -83,6 +86,8 @@ func meantAs(rule rbacv1.PolicyRule) (meant rbacv1.PolicyRule, mistake string) {
 		mistake = fmt.Sprintf("it names the group %s, as `kubectl create clusterrole` writes it, and not %s", v1alpha1.GroupVersion.Group, proxyv1.Group)
 	case resource:
 		mistake = fmt.Sprintf("it names the groups %q, and not %s", rule.APIGroups, proxyv1.Group)
+	case slices.Contains(rule.APIGroups, karmadaGroup) && anyResource && opens(meant):
+		mistake = fmt.Sprintf("it names the group %s, and not %s", karmadaGroup, proxyv1.Group)
 	case group && slices.Contains(rule.Resources, "clusters") && opens(meant):
 		mistake = "it names the resource clusters, and not " + proxyv1.ProxyResource
 	}

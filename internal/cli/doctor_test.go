@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -66,9 +67,21 @@ var _ = Describe("doctor", Ordered, func() {
 		Eventually(Get(testfleet.Via(hub.Login(user), name), "/api")).Should(Answer(http.StatusOK))
 	},
 		Entry("Karmada's group", "cluster.karmada.io", "clusters/proxy", "*", "cluster.karmada.io"),
+		Entry("all of Karmada's group", "cluster.karmada.io", "*", "*", "cluster.karmada.io"),
 		Entry("no subresource", "proxy.fleetauth.io", "clusters", "get", "the resource clusters"),
 		Entry("only list", "proxy.fleetauth.io", "clusters/proxy", "list", "needs get"),
 	)
+
+	It("prints a fix that reaches the hub from a member's context, and runs none of a role's text", func() {
+		role := Create(hub, &rbacv1.ClusterRole{ObjectMeta: Named("kubectl\u200b'$(echo ran)\\"), Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{"cluster.karmada.io"}, Resources: []string{"clusters/proxy"}, Verbs: []string{"get"}, ResourceNames: []string{name}},
+		}})
+		printed := run("doctor", as(testfleet.Via(hub.Config, name))).Out
+		command := words(regexp.MustCompile(`\n  (kubectl .* patch .*)`).FindStringSubmatch(printed)[1])
+		Expect(command).To(ContainElement("clusterrole/" + role.Name))
+		Must(m2.Kubectl(ctx, "", command[1:]...))
+		Expect(failures()).To(BeEmpty())
+	})
 
 	It("spots a grant that is bound in a namespace", func() {
 		binding := Create(hub, &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "narrow"}, RoleRef: Grant(hub, name).RoleRef})
@@ -92,7 +105,7 @@ var _ = Describe("doctor", Ordered, func() {
 
 	It("reports a Cluster that is not Ready, with the command that mends it", func() {
 		Edit(hub, secretsOf(name)[1], func(s *corev1.Secret) { s.Data["token"] = []byte("stale") })
-		Eventually(plugin).WithArguments("doctor").Should(sayNo("TokenRejected", "kubectl fleetauth join "+name))
+		Eventually(plugin).WithArguments("doctor").Should(sayNo("TokenRejected", "kubectl fleetauth join --kubeconfig="+hub.Kubeconfig+" "+name))
 		Expect(plugin("join", name, adminOf(m1))).To(succeed())
 		Expect(plugin("doctor")).To(succeed())
 	})

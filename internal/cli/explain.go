@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
@@ -23,6 +26,8 @@ type Explanation struct {
 	Allowed   bool             `json:"allowed"`
 	Available bool             `json:"available"`
 	Access    []proxyv1.Access `json:"access,omitempty"`
+	// Refusal is the answer of the hub or the gateway to someone whom a grant names in vain.
+	Refusal string `json:"refusal,omitempty"`
 	// Rules are what the member allows in Namespace to the identity that it sees for create.
 	Namespace string                                    `json:"namespace"`
 	Rules     *authorizationv1.SubjectRulesReviewStatus `json:"rules,omitempty"`
@@ -69,6 +74,10 @@ func (p *plugin) explain(ctx context.Context, e *Explanation, output format) err
 	if err != nil || e.Allowed {
 		return err
 	}
+	if e.Refusal != "" {
+		return exitError{fmt.Errorf("a grant matches, but a request is refused: %s\nIf that lasts, the Cluster may be suspended or the operator may have no leader; "+
+			"an admin of the hub can run `kubectl fleetauth doctor`", visible(e.Refusal)), ExitNo}
+	}
 	return exitError{fmt.Errorf("there is no Cluster %s, or no grant on it names %s or one of their groups. An admin of the hub can run:\n  %s",
 		e.Cluster, visible(e.User), grantCommandFor(e.User, e.Cluster)), ExitNo}
 }
@@ -84,13 +93,16 @@ func (e *Explanation) gather(ctx context.Context, hub *server) error {
 		return err
 	}
 	e.Allowed, e.Available, e.Access = true, clusters[0].Available, clusters[0].Access
-	if !slices.ContainsFunc(e.Access, mayAsk) {
-		e.RulesUnknown = "asking the member is a POST, and no grant gives create on " + proxyv1.ProxyResource
-		return nil
-	}
 	member, err := hub.through(e.Cluster)
 	if err != nil {
 		return err
+	}
+	if e.knock(ctx, member); !e.Allowed {
+		return nil
+	}
+	if !slices.ContainsFunc(e.Access, mayAsk) {
+		e.RulesUnknown = "asking the member is a POST, and no grant gives create on " + proxyv1.ProxyResource
+		return nil
 	}
 	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: e.Namespace}}
 	if review, err = member.clientset.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{}); err != nil {
@@ -101,11 +113,34 @@ func (e *Explanation) gather(ctx context.Context, hub *server) error {
 	return nil
 }
 
+// knock makes a real request, since the gateway lists a grant before the hub's authorizer and the
+// member have learnt of it. No method changes anything at /version.
+func (e *Explanation) knock(ctx context.Context, member *server) {
+	var verbs []string
+	for _, access := range e.Access {
+		verbs = append(verbs, access.Verbs...)
+	}
+	method := http.MethodGet
+	if len(verbs) > 0 && !slices.Contains(verbs, "get") {
+		method = map[string]string{"create": http.MethodPost, "update": http.MethodPut, "patch": http.MethodPatch, "delete": http.MethodDelete}[verbs[0]]
+	}
+	err := member.clientset.RESTClient().Verb(method).AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+	var status *apierrors.StatusError
+	switch {
+	case err == nil || apierrors.IsMethodNotSupported(err):
+	case !apierrors.IsForbidden(err):
+		e.Available = false
+	// The member's own 403 names no such group, and means that the caller is in.
+	case errors.As(err, &status) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Group == proxyv1.Group:
+		e.Allowed, e.Refusal = false, err.Error()
+	}
+}
+
 func mayAsk(access proxyv1.Access) bool { return slices.Contains(access.Verbs, "create") }
 
 func (p *plugin) printExplanation(e *Explanation) error {
 	rows := [][]string{{"On the hub:", e.User}, {"Groups:", listed(e.Groups)}, {"May enter " + e.Cluster + ":", "no"}}
-	if e.Available {
+	if e.Allowed && e.Available {
 		rows[2][1] = "yes"
 	} else if e.Allowed {
 		rows[2][1] = "yes, but the cluster is not available now"

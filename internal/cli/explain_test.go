@@ -4,6 +4,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/cli"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
@@ -31,6 +32,15 @@ var _ = Describe("explain", Ordered, func() {
 	It("says why it cannot list the rights of someone who may only read", func() {
 		Allow(hub, testfleet.ProxyRule("get", name), testfleet.User("jo"))
 		Eventually(plugin).WithArguments("explain", name, "--as=jo").Should(succeed("The member sees:", "not known", "create"))
+	})
+
+	It("says no while a grant has not reached the member", func() {
+		Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"suspend": true}}`)).To(Succeed())
+		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(v1alpha1.ReasonSuspended))
+		Grant(hub, name, testfleet.User("lou"))
+		Eventually(plugin).WithArguments("explain", name, "--as=lou").Should(And(sayNo("Granted by:"), HaveField("Err", ContainSubstring("has not reached the member"))))
+		Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"suspend": false}}`)).To(Succeed())
+		Eventually(plugin).WithArguments("explain", name, "--as=lou").Should(succeed("yes\n"))
 	})
 
 	It("exits with 3 for someone who may not enter, and says what to ask for", func() {

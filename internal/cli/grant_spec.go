@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
@@ -139,9 +141,25 @@ func parseSelector(flag, text string) (*metav1.LabelSelector, error) {
 	if text == "" {
 		return nil, nil
 	}
-	selector, err := metav1.ParseToLabelSelector(notEquals.ReplaceAllString(text, " notin ($1)"))
+	text = notEquals.ReplaceAllString(text, " notin ($1)")
+	selector, err := metav1.ParseToLabelSelector(text)
 	if err != nil {
 		return nil, usagef("%s: %w; write terms such as env=prod or 'env notin (dev,test)'", flag, err)
+	}
+	// It has just been parsed.
+	terms, _ := labels.ParseToRequirements(text)
+	equated := map[string]bool{}
+	for _, term := range terms {
+		if slices.Contains(term.ValuesUnsorted(), "") {
+			return nil, usagef("%s has an empty value for %s; give it one, or leave the term out", flag, term.Key())
+		}
+		if term.Operator() == selection.Equals || term.Operator() == selection.DoubleEquals {
+			// A LabelSelector would keep only the last.
+			if equated[term.Key()] {
+				return nil, usagef("%s has %s= twice; for either value, write '%s in (a,b)'", flag, term.Key(), term.Key())
+			}
+			equated[term.Key()] = true
+		}
 	}
 	return selector, nil
 }

@@ -19,7 +19,7 @@ import (
 // words splits a command that the plugin printed, as a shell does.
 func words(command string) []string {
 	GinkgoHelper()
-	split := Must(testfleet.Output(exec.CommandContext(ctx, "sh", "-c", `printf '%s\0' `+command), ""))
+	split := Must(testfleet.Output(exec.CommandContext(ctx, "bash", "-c", `printf '%s\0' `+command), ""))
 	return strings.Split(strings.TrimSuffix(split, "\x00"), "\x00")
 }
 

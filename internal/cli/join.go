@@ -96,8 +96,8 @@ func (p *plugin) evict(ctx context.Context, j *joinPlan) error {
 		return nil
 	}
 	p.progress("Revoking the earlier tokens of the accounts in namespace %s of the member", j.claim.namespace)
-	err := deleteAccounts(ctx, j.admin, j.claim.namespace, func(object client.Object) bool { return object.GetNamespace() != "" })
-	if err != nil || !j.heldElsewhere() {
+	err := deleteAccounts(ctx, j.admin, j.claim.namespace, isNamespaced)
+	if err != nil || !j.heldElsewhere() && !j.unclaimed() {
 		return err
 	}
 	// Until then the other hub would undo this one's writes, and could mint tokens of the new accounts.

@@ -109,10 +109,10 @@ var _ = Describe("the way to a member", func() {
 		Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"tlsServerName": "localhost"}}`)).To(Succeed())
 		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(v1alpha1.ReasonUntrustedCertificate))
 
+		Expect(plugin("join", name, adminOf(m1), "--endpoint="+endpoint)).To(fail("taken by another member", "--take-over"))
 		Expect(plugin("join", name, adminAt(m1, endpoint))).To(succeed("is Ready"))
+		Expect(plugin("unjoin", name, adminOf(m2))).To(succeed("is cleared", "stays"))
+		Expect(traces(m2)).To(BeEmpty())
 		expectOpen(name)
-		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed())
-		Expect(plugin("unjoin", name, adminOf(m2))).To(succeed())
-		expectGone(name, m2)
 	})
 })

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/pem"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -33,6 +34,12 @@ func rationed(server *testfleet.Server, ration *atomic.Int64) string {
 	DeferCleanup(front.Close)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
 	return Kubeconfig(&rest.Config{Host: front.URL, BearerToken: "unused", TLSClientConfig: rest.TLSClientConfig{CAData: authority}})
+}
+
+func unlimited() *atomic.Int64 {
+	var ration atomic.Int64
+	ration.Store(math.MaxInt64)
+	return &ration
 }
 
 var _ = Describe("an interrupted command", func() {

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
@@ -54,7 +55,7 @@ func (p *plugin) planJoin(ctx context.Context, name string, o *joinOptions) (j *
 	if j.admin, err = p.openMember(&o.memberFlags); err != nil {
 		return nil, err
 	}
-	if j.hub, err = p.hub(); err != nil {
+	if j.hub, err = p.verifiedHub(); err != nil {
 		return nil, err
 	}
 	if j.standing, err = readStanding(ctx, j.hub, name); err != nil {
@@ -72,9 +73,22 @@ func (p *plugin) planJoin(ctx context.Context, name string, o *joinOptions) (j *
 	if _, err := j.secrets.checkFree(ctx, j.hub); err != nil {
 		return nil, err
 	}
+	if err := j.checkAccounts(ctx, o); err != nil {
+		return nil, err
+	}
 	j.chooseAddress(o)
-	j.preview, err = j.declare(ctx, client.NewDryRunClient(j.hub))
-	return j, err
+	if err := j.chooseAuthority(o); err != nil {
+		return nil, err
+	}
+	if j.preview, err = j.declare(ctx, j.hub.dry()); err != nil {
+		return nil, err
+	}
+	if j.evicts() {
+		if err := rehearseRevoking(ctx, j.admin, j.claim.namespace, isNamespaced); err != nil {
+			return nil, err
+		}
+	}
+	return j, j.secrets.rehearse(ctx, j.hub, j.admin, j.hubIdentity)
 }
 
 func (j *joinPlan) checkHolder(o *joinOptions) error {
@@ -85,10 +99,55 @@ func (j *joinPlan) checkHolder(o *joinOptions) error {
 		return fmt.Errorf("this member is already the Cluster %q; use that name, or unjoin it first", j.otherName())
 	case j.anotherMember() && !j.rebuilt(o):
 		return fmt.Errorf("the name %q is taken by another member, at %s; choose another name, or unjoin that one first", j.name, j.cluster.Spec.APIEndpoint)
+	case j.anotherMember() && j.cluster.Spec.APIEndpoint != j.ownEndpoint() && !o.takeOver:
+		return fmt.Errorf("the name %q is taken by another member, and nothing shows that the kubeconfig leads to the cluster that is now at %s; "+
+			"if it does, give --take-over", j.name, j.cluster.Spec.APIEndpoint)
+	case j.heldElsewhere() && j.claim.namespace == "":
+		return fmt.Errorf("this member is held by %s, and has no ClusterRoleBinding %s by which to find and revoke that hub's account; "+
+			"unjoin it there, or delete that account and the ClusterRoleBinding %s in the member", j.otherHub(), v1alpha1.ManagerName, v1alpha1.ImpersonatorName)
 	case j.heldElsewhere() && !o.takeOver:
 		return fmt.Errorf("this member is held by %s; unjoin it there, or give --take-over, which revokes that hub's tokens", j.otherHub())
 	}
 	return nil
+}
+
+// checkAccounts refuses a manager's account that is somebody else's, though no claim says so.
+func (j *joinPlan) checkAccounts(ctx context.Context, o *joinOptions) error {
+	if j.heldHere() {
+		return nil
+	}
+	var bindings rbacv1.ClusterRoleBindingList
+	if err := j.admin.List(ctx, &bindings); err != nil {
+		return inMember("reading who holds the member", err)
+	}
+	for _, binding := range bindings.Items {
+		for _, subject := range binding.Subjects {
+			// Kustomize may have given the name a prefix or a suffix.
+			manager := subject.Kind == rbacv1.ServiceAccountKind && strings.Contains(subject.Name, v1alpha1.ManagerName)
+			revoked := subject.Name == v1alpha1.ManagerName && subject.Namespace == j.claim.namespace
+			if manager && !revoked && binding.Name != v1alpha1.ManagerName {
+				return fmt.Errorf("the member's ClusterRoleBinding %q gives rights to the manager's account %s/%s, which --take-over would not revoke; "+
+					"unjoin the member from the hub that has its token, and delete that binding", binding.Name, subject.Namespace, subject.Name)
+			}
+		}
+	}
+	if j.claim.namespace == "" {
+		if found, err := j.admin.find(ctx, j.secrets.namespace, v1alpha1.ManagerName, &corev1.ServiceAccount{}); err != nil {
+			return inMember("reading the manager's account", err)
+		} else if found {
+			j.claim.namespace = j.secrets.namespace
+		}
+	}
+	if j.unclaimed() && !o.takeOver {
+		return fmt.Errorf("join did not make the accounts in namespace %s of the member, and their tokens may be in use elsewhere; "+
+			"give --take-over, which revokes them", j.claim.namespace)
+	}
+	return nil
+}
+
+// unclaimed reports whether the member has accounts that join did not make, and whose token the Cluster lacks.
+func (j *joinPlan) unclaimed() bool {
+	return j.claim.hub == "" && j.claim.namespace != "" && !j.holdsToken
 }
 
 // rebuilt reports whether the member has replaced the Cluster's old one at the same address: the
@@ -104,7 +163,7 @@ func (j *joinPlan) evicts() bool {
 	return j.claim.namespace != "" && (!j.heldHere() || j.claim.namespace != j.secrets.namespace)
 }
 
-func (j *joinPlan) chooseSecrets(o *joinOptions) (err error) {
+func (j *joinPlan) chooseSecrets(o *joinOptions) error {
 	c := &j.secrets
 	*c = credentials{cluster: j.name, namespace: o.namespace, identity: j.identity}
 	if j.cluster != nil {
@@ -119,10 +178,18 @@ func (j *joinPlan) chooseSecrets(o *joinOptions) (err error) {
 	if c.keep(j.secret); o.changed("token-lifetime") {
 		c.lifetime = o.lifetime
 	}
+	return nil
+}
+
+// chooseAuthority keeps a stored CA where the hub uses another address than the kubeconfig, whose CA
+// need not hold there.
+func (j *joinPlan) chooseAuthority(o *joinOptions) (err error) {
+	c := &j.secrets
+	keep := c.ownAuthority || j.secret != nil && j.spec.APIEndpoint != j.ownEndpoint()
 	if o.caFile != "" {
 		c.ownAuthority = true
 		c.authority, err = readAuthority(o.caFile)
-	} else if !c.ownAuthority || o.changed("ca-file") {
+	} else if !keep || o.changed("ca-file") {
 		c.ownAuthority = false
 		c.authority, err = authorityOf(j.admin.config)
 	}

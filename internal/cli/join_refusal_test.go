@@ -1,10 +1,14 @@
 package cli_test
 
 import (
+	"net/http"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
@@ -43,6 +47,36 @@ var _ = Describe("join refuses, before it writes anything,", func() {
 			Expect(plugin("rotate", name, adminOf(m1))).To(fail("never overwritten"))
 			Expect(plugin("join", "second", adminOf(m1))).To(fail("already the Cluster", name))
 		})
+	})
+
+	It("a connection over which tokens would go unverified", func() {
+		name, file := join(m1), Must(clientcmd.LoadFromFile(hub.Kubeconfig))
+		for _, entry := range file.Clusters {
+			entry.InsecureSkipTLSVerify, entry.CertificateAuthorityData = true, nil
+		}
+		insecure := "--kubeconfig=" + save("insecure", Must(clientcmd.Write(*file)))
+		expectNoWrite(func() {
+			for _, command := range []string{"join", "rotate"} {
+				Expect(plugin(command, name, adminOf(m1), insecure)).To(fail("--certificate-authority"))
+				Expect(plugin(command, name, adminOf(m1), "--server=http://"+testfleet.Loopback(hub.Port))).To(fail("without TLS", "--server"))
+				Expect(plugin(command, name, adminAt(m1, "http://"+testfleet.Loopback(m1.Port)))).To(fail("without TLS", "--cluster-kubeconfig"))
+			}
+			Expect(plugin("join", name, adminOf(m1), insecure, "--certificate-authority="+save("ca", hub.Authority.PEM), "--dry-run")).To(succeed())
+		})
+	})
+
+	It("accounts that it did not make, and a manager that it cannot revoke", func() {
+		name := Unique("m1")
+		o := prepare(m1)
+		expectNoWrite(func() {
+			Expect(plugin("join", name, adminOf(m1))).To(fail("did not make the accounts", "--take-over"))
+			Expect(plugin("join", name, adminOf(m1), "--take-over", "--dry-run")).To(succeed("revoke"))
+		})
+		Remove(m1, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ManagerName)})
+		Expect(plugin("join", name, adminOf(m1), "--cluster-namespace="+o.Manager.Namespace)).To(fail("did not make the accounts"))
+		renamed := Bind(m1, v1alpha1.ManagerName, testfleet.Account(o.Manager.Namespace, v1alpha1.ManagerName))
+		Expect(plugin("join", name, adminOf(m1), "--take-over")).To(fail(renamed.Name, "would not revoke"))
+		Eventually(Get(bearing(m1, o.Manager), "/api/v1/namespaces")).Should(Answer(http.StatusOK))
 	})
 
 	It("input that cannot work", func() {

@@ -55,6 +55,12 @@ var _ = Describe("join", func() {
 		expectOpen(name)
 	})
 
+	It("keeps the stored CA while the hub uses another address than the kubeconfig", func() {
+		name := join(m1)
+		Expect(plugin("join", name, "--cluster-kubeconfig="+rationed(m1, unlimited()))).To(succeed("is Ready"))
+		Expect(secretsOf(name)[0].Data).To(HaveKeyWithValue("caBundle", m1.Authority.PEM))
+	})
+
 	It("mends a Cluster whose token the member rejects", func() {
 		name := join(m1)
 		Edit(hub, secretsOf(name)[0], func(s *corev1.Secret) { s.Data["token"] = []byte("stale") })

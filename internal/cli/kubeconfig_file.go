@@ -92,7 +92,7 @@ func replaceFile(path string, content []byte) error {
 	}
 	defer func() { _ = os.Remove(next.Name()) }()
 	_, err = next.Write(content)
-	if err := errors.Join(err, next.Chmod(info.Mode().Perm()), next.Sync(), next.Close()); err != nil {
+	if err := errors.Join(err, keepOwner(next, info), next.Chmod(info.Mode().Perm()), next.Sync(), next.Close()); err != nil {
 		return err
 	}
 	return os.Rename(next.Name(), path)

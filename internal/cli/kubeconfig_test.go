@@ -76,6 +76,15 @@ var _ = Describe("kubeconfig", Ordered, func() {
 		Expect(os.ReadFile(path)).To(Equal(text))
 	})
 
+	It("keeps the file's owner when root merges", func() {
+		if os.Geteuid() != 0 {
+			Skip("only root can write a file for another owner")
+		}
+		Expect(os.Chown(path, 1234, 5678)).To(Succeed())
+		Expect(run("kubeconfig", "--merge", "--kubeconfig="+path)).To(succeed("added"))
+		Expect(Must(os.Stat(path)).Sys()).To(And(HaveField("Uid", BeEquivalentTo(1234)), HaveField("Gid", BeEquivalentTo(5678))))
+	})
+
 	It("leaves a context of the same name alone, in whichever file it is", func() {
 		theirs := save("theirs", []byte("contexts: [{name: "+first+", context: {cluster: default, user: default}}]"))
 		GinkgoT().Setenv("KUBECONFIG", path+string(os.PathListSeparator)+theirs)

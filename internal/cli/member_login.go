@@ -46,6 +46,9 @@ func (p *plugin) openMember(f *memberFlags) (*server, error) {
 	if strings.Contains(config.Host, proxyv1.Root+"/") {
 		return nil, fmt.Errorf("%s leads through the gateway, which this command can close; give a --cluster-kubeconfig that reaches the member directly", config.Host)
 	}
+	if !rest.IsConfigTransportTLS(*config) {
+		return nil, fmt.Errorf("the member at %s is reached without TLS, which fleetauth never does; give a --cluster-kubeconfig with an https server", config.Host)
+	}
 	if config.Insecure {
 		if f.caFile == "" {
 			return nil, fmt.Errorf("the kubeconfig skips TLS verification of %s, which fleetauth never does; give the member's CA with --ca-file=FILE", config.Host)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -64,9 +63,12 @@ func printTable(out io.Writer, rows [][]string) error {
 	return writer.Flush()
 }
 
-// visible quotes a name that could forge a row, move the cursor, or hide a space at its end.
+func hidden(r rune) bool { return !unicode.IsPrint(r) }
+
+// visible quotes a name that could forge a row, move the cursor, or hide a space at its end. It is
+// never for a command, in which its double quotes would undo those of shellWord.
 func visible(text string) string {
-	if strings.TrimSpace(text) != text || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if strings.TrimSpace(text) != text || strings.ContainsFunc(text, hidden) {
 		return strconv.Quote(text)
 	}
 	return text
@@ -84,14 +86,4 @@ func expiry(at *metav1.Time) string {
 		return "never"
 	}
 	return at.UTC().Format(time.RFC3339)
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellWord quotes text for a command that is printed to be pasted.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

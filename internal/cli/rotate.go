@@ -66,7 +66,7 @@ func (p *plugin) planRotation(ctx context.Context, name string, o *rotateOptions
 	if r.admin, err = p.openMember(&o.memberFlags); err != nil {
 		return nil, err
 	}
-	if r.hub, err = p.hub(); err != nil {
+	if r.hub, err = p.verifiedHub(); err != nil {
 		return nil, err
 	}
 	if r.standing, err = readStanding(ctx, r.hub, name); err != nil {
@@ -90,8 +90,13 @@ func (p *plugin) planRotation(ctx context.Context, name string, o *rotateOptions
 	case !r.heldHere():
 		return nil, fmt.Errorf("the member does not have the accounts of the Cluster %q; use join", name)
 	}
-	r.old, err = r.secrets.checkFree(ctx, r.hub)
-	return r, err
+	if r.old, err = r.secrets.checkFree(ctx, r.hub); err != nil {
+		return nil, err
+	}
+	if err := rehearseRevoking(ctx, r.admin, r.secrets.namespace, isAccount); err != nil {
+		return nil, err
+	}
+	return r, r.secrets.rehearse(ctx, r.hub, r.admin, r.hubIdentity)
 }
 
 func errDeclared(name string) error {

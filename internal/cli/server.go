@@ -71,6 +71,21 @@ func (p *plugin) hub() (*server, error) {
 	return newServer(config)
 }
 
+// verifiedHub is hub for a command that sends it a member's tokens.
+func (p *plugin) verifiedHub() (*server, error) {
+	hub, err := p.hub()
+	switch {
+	case err != nil:
+		return nil, err
+	case !rest.IsConfigTransportTLS(*hub.config):
+		return nil, fmt.Errorf("the hub at %s is reached without TLS, which would expose the member's tokens; give its https address with --server=URL", hub.config.Host)
+	case hub.config.Insecure:
+		return nil, fmt.Errorf("TLS verification of the hub at %s is off, which would expose the member's tokens; "+
+			"give the hub's CA with --certificate-authority=FILE, and no --insecure-skip-tls-verify", hub.config.Host)
+	}
+	return hub, nil
+}
+
 // identity returns the UID of kube-system, which tells one cluster from another.
 func (s *server) identity(ctx context.Context) (string, error) {
 	namespace, err := s.clientset.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})

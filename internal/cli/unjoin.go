@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
-	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
 type unjoinOptions struct {
@@ -35,6 +30,8 @@ type departure struct {
 	hub *server
 	// admin is nil if --force goes on without the member.
 	admin *server
+	// memberOnly says that the Cluster of that name has moved on to another member, and stays.
+	memberOnly bool
 }
 
 func (p *plugin) unjoinCommand() *cobra.Command {
@@ -63,6 +60,9 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) erro
 	if err != nil {
 		return err
 	}
+	if d.memberOnly {
+		return p.clearFormerMember(ctx, d)
+	}
 	if d.clears() {
 		if err := d.renewClaim(ctx, d.admin); err != nil {
 			return err
@@ -71,7 +71,7 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) erro
 	if err := p.release(ctx, d); err != nil {
 		return err
 	}
-	if err := d.deleteSecrets(ctx); err != nil {
+	if err := p.deleteSecrets(ctx, d); err != nil {
 		return err
 	}
 	if d.clears() {
@@ -80,7 +80,16 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) erro
 			return err
 		}
 	}
-	return p.printDeparture(d)
+	return p.printDeparture(ctx, d)
+}
+
+func (p *plugin) clearFormerMember(ctx context.Context, d *departure) error {
+	if err := d.clearMember(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintf(p.Out, "The member at %s, which was once joined as %s, is cleared. The Cluster %s is another member now, and stays.\n",
+		d.admin.config.Host, d.name, d.name)
+	return nil
 }
 
 func (p *plugin) planUnjoin(ctx context.Context, name string, o *unjoinOptions) (d *departure, err error) {
@@ -102,8 +111,20 @@ func (p *plugin) planUnjoin(ctx context.Context, name string, o *unjoinOptions) 
 		d.admin = nil
 	case err != nil:
 		return nil, fmt.Errorf("%w\nNothing was changed. If the member is gone for good, add --force", err)
+	case d.anotherMember() && d.claim.hub == d.hubIdentity && d.claim.cluster == d.name && d.otherName() == "":
+		d.memberOnly = true
 	case d.anotherMember():
 		return nil, fmt.Errorf("%w\nNothing was changed. If that member is gone for good, give only --force", errWrongMember(d.admin, name))
+	}
+	if !d.clears() {
+		return d, nil
+	}
+	if err := checkOwnRights(ctx, d.admin); err != nil {
+		if !o.force || d.memberOnly {
+			return nil, fmt.Errorf("%w\nNothing was changed", err)
+		}
+		p.progress("Going on without the member, which you may not be able to clear")
+		d.admin = nil
 	}
 	return d, nil
 }
@@ -122,6 +143,11 @@ func (p *plugin) release(ctx context.Context, d *departure) error {
 			return err
 		}
 	}
+	if d.cluster.Spec.Suspend {
+		if err := d.clearUnclaimed(ctx); err != nil {
+			return err
+		}
+	}
 	if err := d.hub.Delete(ctx, d.cluster, client.Preconditions{UID: &d.cluster.UID}); client.IgnoreNotFound(err) != nil {
 		return onHub("deleting the Cluster", err)
 	}
@@ -135,6 +161,9 @@ func (p *plugin) release(ctx context.Context, d *departure) error {
 		return err
 	case d.force:
 		p.progress("Removing the finalizer, since the operator has not")
+		if err := d.clearUnclaimed(ctx); err != nil {
+			return err
+		}
 		return d.dropFinalizer(ctx)
 	}
 	return fmt.Errorf("%w\nThe Secrets and the accounts are kept. Run `kubectl fleetauth doctor`, then unjoin again; or add --force", err)
@@ -152,6 +181,9 @@ func (d *departure) nudge(ctx context.Context) (string, error) {
 	case ready == nil || ready.Status != metav1.ConditionFalse || cluster.Spec.Suspend:
 		return "the operator has not let go of it yet", nil
 	case d.clears() || d.force:
+		if err := d.clearUnclaimed(ctx); err != nil {
+			return "", err
+		}
 		return "the operator cannot clear the member (" + ready.Reason + ")", d.suspend(ctx)
 	}
 	return ready.Message, nil
@@ -181,83 +213,4 @@ func (d *departure) namespace() string {
 		return d.claim.namespace
 	}
 	return v1alpha1.DefaultJoinNamespace
-}
-
-// deleteSecrets goes by label, which finds them after the Cluster has gone and matches no other's.
-func (d *departure) deleteSecrets(ctx context.Context) error {
-	own := client.MatchingLabels{v1alpha1.ManagedBy: v1alpha1.ByJoin, v1alpha1.LabelCluster: d.name}
-	var secrets corev1.SecretList
-	err := d.hub.List(ctx, &secrets, own)
-	if apierrors.IsForbidden(err) {
-		err = d.hub.List(ctx, &secrets, own, client.InNamespace(d.namespace()))
-	}
-	for _, secret := range secrets.Items {
-		// A copy that someone has made under another name bears the labels too.
-		if c := (credentials{cluster: d.name}); secret.Name == c.managerRef().Name || secret.Name == c.impersonatorRef().Name {
-			err = errors.Join(err, client.IgnoreNotFound(d.hub.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID})))
-		}
-	}
-	return onHub("deleting the Secrets", err)
-}
-
-// clearMember also removes what the reconciler wrote, which a suspended Cluster leaves behind.
-func (d *departure) clearMember(ctx context.Context) error {
-	for _, kind := range grant.Kinds {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(rbacv1.SchemeGroupVersion.WithKind(kind.String() + "List"))
-		if err := d.admin.List(ctx, list); err != nil {
-			return inMember("listing "+kind.Resource(), err)
-		}
-		for _, object := range list.Items {
-			if !v1alpha1.WrittenBy(&object, v1alpha1.ByReconciler) {
-				continue
-			}
-			if err := deleteNow(ctx, d.admin, &object); err != nil {
-				return inMember("deleting "+describe(&object), err)
-			}
-		}
-	}
-	return deleteAccounts(ctx, d.admin, cmp.Or(d.claim.namespace, d.namespace()), madeByJoin)
-}
-
-func (p *plugin) printDeparture(d *departure) error {
-	if d.cluster != nil || d.clears() {
-		fmt.Fprintf(p.Out, "Cluster %s has left the fleet.\n", d.name)
-	} else {
-		fmt.Fprintf(p.Out, "The hub has no Cluster %s.\n", d.name)
-	}
-	switch {
-	case d.admin == nil && d.cluster != nil:
-		return p.printLeftovers(d)
-	case d.admin == nil:
-	case d.heldElsewhere():
-		fmt.Fprintf(p.Out, "The member is left as it is: it is held by %s.\n", d.otherHub())
-	case d.otherName() != "":
-		fmt.Fprintf(p.Out, "The member is left as it is: it is the Cluster %q.\n", d.otherName())
-	case d.claim.hub == "" && d.claim.namespace != "":
-		fmt.Fprintf(p.Out, "The accounts in namespace %s of the member, and their Secrets, stay: join did not make them.\n", d.claim.namespace)
-	case !d.clears() && d.claim.hub != "":
-		fmt.Fprintf(p.Out, "The member is left as it is: it was joined as %q, so unjoin that name.\n", d.claim.cluster)
-	}
-	return nil
-}
-
-func (p *plugin) printLeftovers(d *departure) error {
-	reconciled := v1alpha1.ManagedBy + "=" + v1alpha1.ByReconciler
-	// Such a member has no claim, so a later unjoin could not tell that it was this hub's.
-	if d.secret != nil && !madeByJoin(d.secret) {
-		fmt.Fprintf(p.Out, "Left, since join did not make them: the Secrets and the accounts. To remove any RBAC that the operator left, run in the member:\n"+
-			"  kubectl delete clusterrolebindings,rolebindings,clusterroles,roles --all-namespaces --selector=%s\n", reconciled)
-		return nil
-	}
-	objects, err := accountObjects(d.namespace())
-	if err != nil {
-		return err
-	}
-	fmt.Fprintln(p.Out, "Left in the member, if it still exists:")
-	for _, object := range objects {
-		fmt.Fprintln(p.Out, " ", describe(object))
-	}
-	fmt.Fprintf(p.Out, "  any roles and bindings labelled %s\nTo remove them: %s\n", reconciled, memberCommand("unjoin", d.cluster))
-	return nil
 }

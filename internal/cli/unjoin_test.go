@@ -3,6 +3,7 @@ package cli_test
 import (
 	"net/http"
 	"regexp"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -103,10 +104,50 @@ var _ = Describe("unjoin", func() {
 	It("prints a command that clears a member which was declared without join, when forced", func() {
 		cluster := onboard(m1).Cluster
 		Expect(hub.Merge(ctx, cluster, `{"spec": {"suspend": true}}`)).To(Succeed())
-		command := regexp.MustCompile(`kubectl delete .*`).FindString(plugin("unjoin", cluster.Name, "--force").Out)
+		command := regexp.MustCompile(`kubectl --kubeconfig=FILE delete .*`).FindString(plugin("unjoin", cluster.Name, "--force").Out)
 		Expect(traces(m1)).NotTo(BeEmpty())
-		Must(m1.Kubectl(ctx, "", words(command)[1:]...))
+		Must(m1.Kubectl(ctx, "", words(command)[2:]...))
 		expectGone(cluster.Name, m1)
+	})
+
+	It("keeps a declared Cluster until its member is clear", func() {
+		cluster := onboard(m1).Cluster
+		Expect(hub.Merge(ctx, cluster, `{"spec": {"suspend": true}}`)).To(Succeed())
+		Expect(plugin("unjoin", cluster.Name, "--cluster-kubeconfig="+rationed(m1, new(atomic.Int64)))).To(fail("deleting"))
+		Expect(plugin("unjoin", cluster.Name, adminOf(m1))).To(succeed("has left"))
+		expectGone(cluster.Name, m1)
+	})
+
+	It("lists what it leaves in a declared member whose token the hub has lost", func() {
+		o := onboard(m1)
+		Expect(hub.Merge(ctx, o.Cluster, `{"spec": {"suspend": true}}`)).To(Succeed())
+		Edit(hub, o.Manager, func(s *corev1.Secret) { s.Data["token"] = []byte("stale") })
+		left := plugin("unjoin", o.Cluster.Name, adminOf(m1))
+		Expect(left).To(succeed("ClusterRole fleetauth-impersonator"))
+		Must(hub.Kubectl(ctx, "", words(regexp.MustCompile(`kubectl --kubeconfig.*`).FindString(left.Out))[1:]...))
+		expectGone(o.Cluster.Name, m1)
+	})
+
+	It("refuses a caller whose rights would go with the Cluster, unless forced", func() {
+		name, login := join(m1), m1.Login("borrower")
+		Expect(plugin("grant", bindingName(), "--user=borrower", "--subjects-from=Member", "--cluster="+name, "--clusterrole=cluster-admin")).To(succeed())
+		Eventually(Get(login, "/api/v1/secrets")).Should(Answer(http.StatusOK))
+		borrower := "--cluster-kubeconfig=" + Kubeconfig(login)
+		expectNoWrite(func() { Expect(plugin("unjoin", name, borrower)).To(fail("come from the FleetBindings", "--force")) })
+		Expect(plugin("unjoin", name, borrower, "--force")).To(succeed("ServiceAccount fleetauth-members/fleetauth-manager"))
+	})
+
+	It("keeps a copy of a Secret, and one that another Cluster refers to", func() {
+		name := join(m1)
+		secrets, spec := secretsOf(name), clusterNamed(name).Spec
+		backup := Create(hub, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: secrets[0].Labels}, Data: secrets[0].Data})
+		DeferCleanup(func() { Remove(hub, secrets[1]) })
+		spec.SecretRef.Name = "absent"
+		Create(hub, &v1alpha1.Cluster{ObjectMeta: Named(Unique("sharing")), Spec: spec})
+		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed("has left"))
+		Expect(Exists(hub, secrets[0])()).To(BeFalse())
+		Expect(Exists(hub, secrets[1])()).To(BeTrue())
+		Expect(Exists(hub, backup)()).To(BeTrue())
 	})
 
 	It("spares the install and its neighbours when the hub is its own member", func() {
@@ -132,13 +173,19 @@ var _ = Describe("unjoin", func() {
 	})
 })
 
-// onboard declares a member without the plugin, and takes config/member out of it afterwards.
-func onboard(member *testfleet.Server) *testfleet.Onboarding {
+// prepare applies config/member to a member, and takes it out afterwards.
+func prepare(member *testfleet.Server) *testfleet.Onboarding {
 	GinkgoHelper()
 	DeferCleanup(func() {
 		Must(member.Kubectl(ctx, "", "delete", "clusterrole,clusterrolebinding", v1alpha1.ManagerName, "--ignore-not-found"))
 	})
-	o := Must(member.Prepare(ctx, Unique("declared"), Unique("accounts")))
+	return Must(member.Prepare(ctx, Unique("declared"), Unique("accounts")))
+}
+
+// onboard declares a member without the plugin.
+func onboard(member *testfleet.Server) *testfleet.Onboarding {
+	GinkgoHelper()
+	o := prepare(member)
 	AwaitReady(hub, Declare(hub.Cluster, o))
 	return o
 }

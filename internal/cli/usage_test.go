@@ -42,6 +42,9 @@ var _ = Describe("the command line", func() {
 		Entry(nil, viewer+"--namespace=", "--namespace is empty"),
 		Entry(nil, viewer+"--namespace-selector=", "--namespace-selector is empty"),
 		Entry(nil, viewer+"--namespace-selector=a=(", "--namespace-selector"),
+		Entry(nil, viewer+"--namespace-selector=a=b,a==c", "a= twice"),
+		Entry(nil, viewer+"--namespace-selector=a=", "empty value"),
+		Entry(nil, "grant x --user=u --clusterrole=view -l env=staging,env=prod", "env= twice"),
 		Entry(nil, viewer+"--until=", "--until is empty"),
 		Entry(nil, viewer+"--until=2030-01-31", "RFC 3339"),
 		Entry(nil, viewer+"--for=0", "not in the future"),
@@ -49,6 +52,10 @@ var _ = Describe("the command line", func() {
 		Entry(nil, viewer+"--preset=admin", "auth-delegator"),
 		Entry(nil, viewer+"--group=system:masters", "--subjects-from=Member"),
 	)
+
+	It("refuses a selector with an empty set", func() {
+		Expect(plugin("grant", "x", "--user=u", "--clusterrole=view", "-l=env notin ()")).To(misuse("empty value"))
+	})
 
 	It("has an example in the help of every command", func() {
 		for command := range strings.FieldsSeq("join unjoin rotate grant kubeconfig who-can explain doctor version") {
