@@ -31,6 +31,8 @@ func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mi
 		plan = p.roster.Plan(inventory)
 		changes = grant.Changes(inventory.Ours, plan.Objects)
 	})
+	// Many passes wait on their members at once, and this is the largest thing that each holds.
+	p.roster.Entries = nil
 	if failure != nil {
 		return failure
 	}

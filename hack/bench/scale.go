@@ -117,7 +117,7 @@ func (f *scaleFleet) measureFanOut(ctx context.Context, r *scaleResult) {
 		return err
 	})
 	var granted, revoked, bare, alone, beside []time.Duration
-	for range 7 {
+	for range 11 {
 		granted = append(granted, timed(f.members, true))
 		pause(ctx, 500*time.Millisecond)
 		bare = append(bare, f.bareLoop(ctx))

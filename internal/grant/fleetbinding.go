@@ -20,6 +20,8 @@ const (
 	BindingGroupPrefix = "fleetauth:binding:"
 	// HubGrantPrefix and a FleetBinding's name make the name of its ClusterRole and binding on the hub.
 	HubGrantPrefix = "fleetauth:grant:"
+
+	fleetBindingSource = "FleetBinding/"
 )
 
 // Revision identifies one spec of one FleetBinding.
@@ -58,7 +60,7 @@ func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 	b := &FleetBinding{
 		Name:     object.Name,
 		Revision: Revision{object.UID, object.Generation},
-		source:   "FleetBinding/" + object.Name,
+		source:   fleetBindingSource + object.Name,
 		group:    BindingGroupPrefix + object.Name,
 		fromHub:  spec.SubjectsFrom != v1alpha1.SubjectsFromMember,
 		all:      spec.AllClusters,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -76,22 +77,18 @@ func (r Roster) Plan(inventory *Inventory) Plan {
 // sendable returns every user and group that the gateway can send to the cluster.
 func (r Roster) sendable() []Subject {
 	subjects := make([]Subject, 0, len(r.Entries)+1)
-	admitting := sets.New[string]()
 	anyGroup := false
 	for _, entry := range r.Entries {
 		if entry.Ignored == "" {
 			subjects = append(subjects, entry.Subject)
-			admitting.Insert(entry.Binding)
+			if name, is := strings.CutPrefix(entry.Binding, fleetBindingSource); is {
+				subjects = append(subjects, Group(BindingGroupPrefix+name))
+			}
 			anyGroup = anyGroup || entry.Subject.IsGroup
 		}
 	}
 	if anyGroup {
 		subjects = append(subjects, User(GroupMember))
-	}
-	for _, b := range r.FleetBindings {
-		if admitting.Has(b.source) {
-			subjects = append(subjects, Group(b.group))
-		}
 	}
 	return sortedSubjects(subjects)
 }
@@ -108,7 +105,8 @@ func checkLimit(subjects []Subject) error {
 }
 
 func (p *Plan) addImpersonator(cluster Cluster, subjects []Subject, inventory *Inventory) {
-	var users, groups []string
+	users := make([]string, 0, len(subjects))
+	var groups []string
 	accounts := map[string][]string{}
 	for _, subject := range subjects {
 		switch typed := subject.RBAC(); typed.Kind {

@@ -36,8 +36,10 @@ type Roster struct {
 // Roster lists the grants on a cluster.
 func (t *Table) Roster(cluster Cluster, now time.Time) Roster {
 	r := Roster{Cluster: cluster, operator: t.operator}
-	for _, where := range []scope{{cluster: cluster.Name}, {all: true}} {
-		for subject, holdings := range t.holders[where] {
+	own, everywhere := t.holders[scope{cluster: cluster.Name}], t.holders[scope{all: true}]
+	r.Entries = make([]Entry, 0, len(own)+len(everywhere))
+	for _, holders := range []map[Subject][]holding{own, everywhere} {
+		for subject, holdings := range holders {
 			for _, h := range holdings {
 				// The operator's own role covers clusters/proxy only so that it may write grants.
 				if subject != t.operator || h.binding.role != v1alpha1.OperatorAccount {
@@ -64,7 +66,10 @@ func (t *Table) Roster(cluster Cluster, now time.Time) Roster {
 // merged sorts entries, and joins the two of a role that has rules both for one cluster and for all.
 func merged(entries []Entry) []Entry {
 	compare := func(a, b Entry) int {
-		return cmp.Or(compareSubjects(a.Subject, b.Subject), cmp.Compare(a.Binding, b.Binding))
+		if order := compareSubjects(a.Subject, b.Subject); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.Binding, b.Binding)
 	}
 	slices.SortFunc(entries, compare)
 	kept := entries[:0]

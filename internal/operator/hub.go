@@ -90,6 +90,7 @@ func keepNameOnly(item any) (any, error) {
 
 func (h *hub) start(ctx context.Context) {
 	go h.keeper.Run(ctx)
+	go paceCollector(ctx, h.index)
 	go h.contact.Run(ctx, func(ctx context.Context) error {
 		return client.IgnoreNotFound(h.GetAPIReader().Get(ctx, client.ObjectKey{Name: grant.AuthDelegatorRole}, &rbacv1.ClusterRole{}))
 	})
