@@ -11,9 +11,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 )
 
@@ -48,10 +50,13 @@ func (r *rig) open(ctx context.Context, bindings int) {
 	// The reader's comes last, so all have reached the member when the routes answer.
 	check(hub.Create(ctx, testfleet.Binding("reader", door.Name, reader)))
 	token, inMember := must(hub.Token(ctx, reader.Namespace, reader.Name)), m1.WithToken(must(m1.Token(ctx, reader.Namespace, reader.Name)))
+	impersonating, name := m1.WithToken(must(m1.Token(ctx, v1alpha1.DefaultJoinNamespace, v1alpha1.ImpersonatorName))), "system:serviceaccount:default:reader"
+	impersonating.Impersonate = rest.ImpersonationConfig{UserName: name, Extra: map[string][]string{grant.CallerExtra: {name}}}
 	floorPort := hub.WithToken(token)
 	floorPort.Host = "https://" + testfleet.Loopback(startFloor(ctx, r.Fleet, inMember))
 	r.routes = []*route{
 		newRoute("directly", inMember, ""),
+		newRoute("directly, impersonating as the gateway does", impersonating, ""),
 		newRoute("floor, through the hub", hub.WithToken(token), floorPath),
 		newRoute("gateway, through the hub", hub.WithToken(token), proxyv1.ProxyPath("m1")),
 		newRoute("floor, own port", floorPort, floorPath),

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -20,7 +22,7 @@ const burstSize = 500
 // scaleResult is what one size of fleet has measured.
 type scaleResult struct {
 	members, bindings                 int
-	granted, revoked, bare            time.Duration
+	granted, revoked, bare, slowest   time.Duration
 	healthy, healthyBesideHung        time.Duration
 	single, coldStart                 time.Duration
 	singleWritten, burstWrites        int
@@ -93,7 +95,8 @@ func (f *scaleFleet) bareLoop(ctx context.Context) time.Duration {
 func (f *scaleFleet) measureFanOut(ctx context.Context, r *scaleResult) {
 	const user = "everyone"
 	timed := func(members []*simulated, present bool) time.Duration {
-		pause(ctx, 500*time.Millisecond)
+		// The pause varies, so that collections do not keep falling on the same step of a round.
+		pause(ctx, 300*time.Millisecond+rand.N(400*time.Millisecond)) //nolint:gosec // A pause is no secret.
 		binding := testfleet.Binding(user, "everywhere", testfleet.User(user))
 		return f.timeArrival(ctx, members, user, present, func() {
 			if present {
@@ -137,7 +140,9 @@ func (f *scaleFleet) measureFanOut(ctx context.Context, r *scaleResult) {
 		})
 		timed(f.members, false)
 	}
-	r.granted, r.revoked, r.bare, r.healthy, r.healthyBesideHung = median(granted), median(revoked), median(bare), median(alone), median(beside)
+	// A round that meets a garbage collection takes twice as long. A median would show all of that or none.
+	r.granted, r.revoked, r.bare, r.healthy, r.healthyBesideHung = mean(granted), mean(revoked), mean(bare), mean(alone), mean(beside)
+	r.slowest = slices.Max(append(granted, revoked...))
 }
 
 func (f *scaleFleet) measureSingle(ctx context.Context, r *scaleResult) {
@@ -178,8 +183,11 @@ func printScale(results []scaleResult) {
 		}
 	}
 	table(func(r scaleResult) []string {
-		return []string{ms(r.bare), ms(r.granted), ratio(r.granted, r.bare), ms(r.revoked), ratio(r.revoked, r.bare), ms(r.healthyBesideHung), ratio(r.healthyBesideHung, r.healthy)}
-	}, "bare loop", "grant for all", "ratio", "its removal", "ratio", "with a fifth hung", "against none hung")
+		return []string{
+			ms(r.bare), ms(r.granted), ratio(r.granted, r.bare), ms(r.revoked), ratio(r.revoked, r.bare),
+			ms(r.slowest), ms(r.healthyBesideHung), ratio(r.healthyBesideHung, r.healthy),
+		}
+	}, "bare loop", "grant for all", "ratio", "its removal", "ratio", "slowest round", "with a fifth hung", "against none hung")
 	table(func(r scaleResult) []string {
 		return []string{ms(r.single), strconv.Itoa(r.singleWritten), strconv.Itoa(r.burstWrites)}
 	}, "grant for one", "members written to", "most writes to a member in a burst of 500")
