@@ -97,8 +97,10 @@ var _ = Describe("Token renewal", Ordered, func() {
 	})
 
 	It("says to join again after expiry, and that works", func() {
-		o := prepare(m1)
-		join := []string{"fleetauth", "join", "m1", "--cluster-kubeconfig=" + m1.Kubeconfig, "--cluster-namespace=" + o.Manager.Namespace}
+		// Join would not take over the accounts that other specs have left.
+		Remove(m1, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ManagerName)})
+		o := testfleet.NewOnboarding("m1", v1alpha1.DefaultJoinNamespace, "", nil, "", "")
+		join := []string{"fleetauth", "join", "m1", "--cluster-kubeconfig=" + m1.Kubeconfig}
 		Must(hub.Kubectl(ctx, "", join...))
 		DeferCleanup(func() { Must(hub.Kubectl(ctx, "", "fleetauth", "unjoin", "m1", "--cluster-kubeconfig="+m1.Kubeconfig)) })
 

@@ -37,6 +37,8 @@ jobs:
           ~/go/pkg/mod
         key: go-${{ matrix.target }}-${{ hashFiles('**/go.sum') }}
         restore-keys: go-${{ matrix.target }}-
+    - if: matrix.target == 'test'
+      run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus
     - run: make ${{ matrix.target }}
     - if: failure() && matrix.target == 'e2e-kind'
       uses: actions/upload-artifact@v4

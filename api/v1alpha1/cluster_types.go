@@ -62,7 +62,7 @@ type ClusterSpec struct {
 	// +optional
 	ProxyURL string `json:"proxyURL,omitempty"`
 
-	// Suspend stops writes to the member. The gateway goes on serving, and still enforces revocations.
+	// Suspend stops writes to the member's RBAC. The gateway goes on serving, and still enforces revocations.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }

@@ -93,6 +93,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	p.hubFlags.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().Lookup("request-timeout").Usage = "How long to wait for one request, such as 30s; 0 means " + requestTimeout.String()
 	root.AddCommand(p.joinCommand(), p.unjoinCommand(), p.rotateCommand(), p.grantCommand(), p.kubeconfigCommand(),
 		p.whoCanCommand(), p.explainCommand(), p.doctorCommand(), p.versionCommand())
 	return root

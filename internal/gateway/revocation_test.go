@@ -18,12 +18,9 @@ var _ = Describe("An open stream", func() {
 		user, group = Unique("user"), Unique("group")
 		Bind(m1, "cluster-admin", testfleet.User(user))
 	})
-	closes := func(streams ...<-chan struct{}) {
+	closes := func(stream <-chan struct{}) {
 		GinkgoHelper()
-		deadline := time.Now().Add(time.Second)
-		for _, stream := range streams {
-			Eventually(stream).WithTimeout(time.Until(deadline)).WithPolling(10 * time.Millisecond).Should(BeClosed())
-		}
+		Eventually(stream).WithTimeout(time.Second).WithPolling(10 * time.Millisecond).Should(BeClosed())
 	}
 
 	It("closes within a second of its grant, while others stay", func() {
@@ -31,10 +28,18 @@ var _ = Describe("An open stream", func() {
 		watch, websocket, spdy := Watch(into(user)), startShell(into(user), "websocket"), startShell(into(user), "spdy")
 		otherWatch, otherShell := Watch(root()), startShell(root(), "websocket")
 		Expect(hub.Delete(ctx, binding)).To(Succeed())
-		closes(watch, websocket.ended, spdy.ended)
+		// The time that kubectl takes to exit is not the gateway's.
+		deadline := time.Now().Add(time.Second)
+		closes(watch)
+		Eventually(websocket.ended).Should(BeClosed())
+		Eventually(spdy.ended).Should(BeClosed())
 		otherShell.echo("still here")
 		Expect(otherWatch).NotTo(BeClosed())
-		Eventually(lines).Should(ContainElement(And(HaveField("Caller", user), HaveField("Status", 101), HaveField("Refusal", "revoked"))))
+		for _, verb := range []string{"get+create", "create"} {
+			var line auditLine
+			Eventually(lines).Should(ContainElement(And(HaveField("Caller", user), HaveField("Verb", verb), HaveField("Refusal", "revoked")), &line))
+			Expect(line.Time.Add(time.Duration(line.Seconds * float64(time.Second)))).To(BeTemporally("<", deadline))
+		}
 	})
 
 	It("stays when its identity would be wider, and closes when it would be narrower", func() {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"testing"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -100,6 +101,7 @@ func inFront(prefix string, handle func(w http.ResponseWriter, r *http.Request, 
 }
 
 type auditLine struct {
+	Time                                                                    time.Time
 	AuditID, Caller, Cluster, SentUser, Verb, Path, Refusal, ImpersonatedBy string
 	Groups, SentGroups, Bindings                                            []string
 	Status                                                                  int

@@ -130,8 +130,8 @@ spec:
                 - namespace
                 type: object
               suspend:
-                description: Suspend stops writes to the member. The gateway goes
-                  on serving, and still enforces revocations.
+                description: Suspend stops writes to the member's RBAC. The gateway
+                  goes on serving, and still enforces revocations.
                 type: boolean
               tlsServerName:
                 description: TLSServerName is the name to verify in the member's certificate,
