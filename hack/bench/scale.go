@@ -95,7 +95,7 @@ func (f *scaleFleet) bareLoop(ctx context.Context) time.Duration {
 func (f *scaleFleet) measureFanOut(ctx context.Context, r *scaleResult) {
 	const user = "everyone"
 	timed := func(members []*simulated, present bool) time.Duration {
-		// The pause varies, so that collections do not keep falling on the same step of a round.
+		// The pause varies, so that rounds do not fall in step with the liveness probes.
 		pause(ctx, 300*time.Millisecond+rand.N(400*time.Millisecond)) //nolint:gosec // A pause is no secret.
 		binding := testfleet.Binding(user, "everywhere", testfleet.User(user))
 		return f.timeArrival(ctx, members, user, present, func() {
