@@ -64,7 +64,7 @@ Try it yourself, in another terminal:
   export PATH=%s:$PATH KUBECONFIG=$PWD/hub-admin.kubeconfig
   kubectl get fleetauth
   kubectl fleetauth who-can cz01
-  kubectl --kubeconfig=dana.kubeconfig fleetauth explain cz01
+  kubectl fleetauth explain cz01 --kubeconfig=dana.kubeconfig
   kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces
 
 cz01-admin.kubeconfig and de01-admin.kubeconfig are the members' own admins. Ctrl-C stops everything.
