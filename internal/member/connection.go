@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
@@ -58,7 +59,7 @@ type pool struct {
 
 func newConnection(spec *v1alpha1.ClusterSpec, manager, impersonator *corev1.Secret, previous *Connection) (c *Connection, err error) {
 	account := spec.Impersonator()
-	c = &Connection{account: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
+	c = &Connection{account: serviceaccount.MakeUsername(account.Namespace, account.Name)}
 	if c.Manager, err = readCredential(manager); err != nil {
 		return nil, err
 	}
