@@ -126,14 +126,14 @@ func (r *ClusterReconciler) recordIdentity(ctx context.Context, p *pass, health 
 	status := &p.cluster.Status
 	status.KubernetesVersion = health.Version
 	if holder := r.claim(p.cluster.Name, health.Identity); holder != p.cluster.Name {
-		status.Identity, status.Route = "", ""
+		status.Identity, status.Route, status.IsHub = "", "", false
 		return notSynced(v1alpha1.ReasonDuplicateMember, fmt.Sprintf("this member is already the Cluster %q; delete one of the two", holder))
 	}
-	before := status.Identity
-	if before == health.Identity && status.Route == p.cluster.Spec.Route() && status.Manager == health.Manager {
+	before, isHub := status.Identity, health.Identity == r.HubIdentity
+	if before == health.Identity && status.IsHub == isHub && status.Route == p.cluster.Spec.Route() && status.Manager == health.Manager {
 		return nil
 	}
-	status.Identity, status.Route, status.Manager = health.Identity, p.cluster.Spec.Route(), health.Manager
+	status.Identity, status.IsHub, status.Route, status.Manager = health.Identity, isHub, p.cluster.Spec.Route(), health.Manager
 	if err := r.Hub.Status().Update(ctx, p.cluster); err != nil {
 		return err
 	}

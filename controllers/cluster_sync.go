@@ -52,10 +52,13 @@ func (r *ClusterReconciler) sync(ctx context.Context, p *pass, mirror *member.Mi
 	if p.changedAt != nil && len(changes) > 0 {
 		r.Metrics.Propagation.Observe(time.Since(*p.changedAt).Seconds())
 	}
+	if len(changes) > 0 {
+		// What was written may allow more.
+		r.queue.Add(p.cluster.Name)
+	}
 	p.changedAt, p.state.settled = nil, plan.Objects
 	if plan.OverLimit != nil {
-		p.failsAll = true
-		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users", plan.OverLimit))
+		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users, or use FleetBindings", plan.OverLimit))
 	}
 	return nil
 }

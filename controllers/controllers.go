@@ -1,5 +1,5 @@
-// Package controllers reconciles Clusters and FleetBindings. The Cluster reconciler is the one writer
-// in a member; the FleetBinding reconciler writes only on the hub.
+// Package controllers reconciles Clusters and FleetBindings. The Cluster reconciler keeps the RBAC
+// in members; the FleetBinding reconciler writes only on the hub.
 package controllers
 
 import (
@@ -28,6 +28,7 @@ import (
 // +kubebuilder:rbac:groups=fleetauth.io,resources=fleetbindings,verbs=get;list;watch
 // +kubebuilder:rbac:groups=fleetauth.io,resources=clusters/status;fleetbindings/status,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups="",resources=namespaces,resourceNames=kube-system,verbs=get
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterroles;clusterrolebindings,verbs=get;list;watch;create;update;delete
 // The hub lets the operator write a grant only because it holds these verbs itself.
@@ -35,11 +36,13 @@ import (
 
 // Fleet is what the reconcilers work with.
 type Fleet struct {
-	Hub      client.Client
-	Index    *index.Index
-	Registry *member.Registry
-	Events   events.EventRecorder
-	Metrics  *metrics.Metrics
+	Hub client.Client
+	// HubIdentity is the UID of the hub's kube-system namespace.
+	HubIdentity string
+	Index       *index.Index
+	Registry    *member.Registry
+	Events      events.EventRecorder
+	Metrics     *metrics.Metrics
 	// Clock times renewals and expiry.
 	Clock clock.WithDelayedExecution
 }

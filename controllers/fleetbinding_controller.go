@@ -34,16 +34,21 @@ func (r *FleetBindingReconciler) Reconcile(ctx context.Context, name string) (re
 	}
 	binding, now := grant.ParseFleetBinding(object), r.Clock.Now()
 	var reached []string
+	var skippedHub string
 	for _, known := range r.Index.Members() {
 		if known.Object.DeletionTimestamp.IsZero() && binding.Reaches(known.Cluster) {
 			reached = append(reached, known.Name)
+		} else if binding.Skips(known.Cluster) {
+			skippedHub = known.Name
 		}
 	}
 	grantErr := r.keepGrant(ctx, name, object, r.Index.HubGrant(binding, reached, now))
 	if apierrors.IsConflict(grantErr) || apierrors.IsAlreadyExists(grantErr) {
 		return reconcile.Result{}, grantErr
 	}
-	if err := r.publish(ctx, object, r.sumUp(object, binding, reached, grantErr)); err != nil {
+	s := r.sumUp(object, binding, reached, grantErr)
+	s.skippedHub = skippedHub
+	if err := r.publish(ctx, object, s); err != nil {
 		return reconcile.Result{}, err
 	}
 	if grantErr != nil && !errors.Is(grantErr, errNameTaken) {

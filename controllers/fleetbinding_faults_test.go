@@ -62,9 +62,8 @@ var _ = Describe("A FleetBinding under faults", func() {
 		})
 		for _, user := range []string{"bob", "carol"} {
 			Expect(Get(into(m1, user), "/api")()).To(Answer(403))
-			Eventually(Get(impersonating(o, user), "/api")).Should(Answer(403))
 		}
-		Eventually(written(m1)).Should(ConsistOf(HaveSuffix("impersonator"), HaveSuffix("impersonator"), HavePrefix("RoleBinding "+kept)))
+		Eventually(writtenForBindings(m1)).Should(ConsistOf(HavePrefix("RoleBinding " + kept)))
 		Eventually(Exists(hub, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(grant.HubGrantPrefix + deleted.Name)})).Should(BeFalse())
 		Consistently(Can(into(m1, "alice"), "create", "pods", dropped)).Should(BeFalse())
 		Expect(Can(into(m1, "alice"), "create", "pods", kept)()).To(BeTrue())
@@ -105,7 +104,7 @@ var _ = Describe("A FleetBinding under faults", func() {
 		Expect(Get(into(m1, "alice"), "/api")()).To(Answer(403))
 		letIn()
 		AwaitReady(hub, o.Cluster)
-		Expect(written(m1)()).To(HaveEach(HaveSuffix("impersonator")))
+		Expect(writtenForBindings(m1)()).To(BeEmpty())
 	})
 
 	It("withdraws a binding that someone's finalizer holds back", func() {
@@ -195,14 +194,14 @@ var _ = Describe("A FleetBinding under faults", func() {
 		declare()
 		Grant(hub, "m1", testfleet.Group("old"))
 		alice := into(m1, "alice", "old", "new")
-		Eventually(WhoAmI(alice)).Should(Seen(grant.GroupMember, "old"))
+		Eventually(WhoAmI(alice)).Should(Seen("fleetauth:user:alice", "old"))
 		disable()
 		codes := Traffic(alice, "/api")
 
 		Grant(hub, "m1", testfleet.Group("new"), testfleet.User("alice"), testfleet.User("bob"))
 		Create(hub, FleetBinding("m1", "alice", Role("view")))
 		Eventually(Get(into(m1, "bob"), "/api")).Should(Answer(403, "not reached the member"))
-		Consistently(WhoAmI(alice)).Should(Seen(grant.GroupMember, "old"))
+		Consistently(WhoAmI(alice)).Should(Seen("fleetauth:user:alice", "old"))
 		Expect(codes()).To(And(HaveLen(1), HaveKey(200)))
 	},
 		Entry("while no reconciler runs", standBy),

@@ -20,6 +20,7 @@ import (
 // summary is how a FleetBinding has fared across the fleet.
 type summary struct {
 	expired                  bool
+	skippedHub               string
 	matched, synced, pending int
 	failures                 []v1alpha1.BindingFailure
 }
@@ -85,10 +86,15 @@ func (s *summary) ready(object *v1alpha1.FleetBinding) metav1.Condition {
 		ready.Reason, ready.Message = v1alpha1.ReasonExpired, "expired at "+object.Spec.ExpiresAt.UTC().Format(time.RFC3339)
 	case s.pending > 0:
 		ready.Reason, ready.Message = v1alpha1.ReasonProgressing, fmt.Sprintf("waiting for %d clusters", s.pending)
+	case s.matched == 0 && s.skippedHub != "":
+		ready.Reason, ready.Message = v1alpha1.ReasonNoClustersMatched, "no other Cluster matches, so there is no access"
 	case s.matched == 0:
 		ready.Reason, ready.Message = v1alpha1.ReasonNoClustersMatched, "no Cluster matches, so there is no access; see `kubectl get fcl --show-labels`"
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "bound in every cluster that matches"
+	}
+	if s.skippedHub != "" && !s.expired && len(s.failures) == 0 {
+		ready.Message += fmt.Sprintf("; %s is left out because it is the hub, which takes includeHub: true", s.skippedHub)
 	}
 	return ready
 }
@@ -100,6 +106,7 @@ func (r *FleetBindingReconciler) publish(ctx context.Context, object *v1alpha1.F
 		return nil
 	}
 	status.ObservedGeneration, status.ClustersMatched, status.ClustersSynced, status.Failures = object.Generation, s.matched, s.synced, s.failures
+	status.SkippedHub = s.skippedHub
 	meta.SetStatusCondition(&status.Conditions, s.ready(object))
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil

@@ -4,7 +4,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,7 +17,7 @@ var _ = Describe("A Cluster's life", func() {
 		o, created := onboard(m1), Unique("team")
 		Grant(hub, "m1", testfleet.User("alice"), testfleet.Account(created, "deployer"))
 		AwaitReady(hub, Create(hub, FleetBinding("m1", "bob", Role("view"), Role("edit", "default"))))
-		Eventually(written(m1)).Should(HaveLen(6))
+		Eventually(written(m1)).Should(HaveLen(8))
 
 		Expect(hub.Delete(ctx, o.Cluster, client.PropagationPolicy(metav1.DeletePropagationForeground))).To(Succeed())
 		Eventually(Exists(hub, o.Cluster)).Should(BeFalse())
@@ -61,8 +60,7 @@ var _ = Describe("A Cluster's life", func() {
 		Remove(hub, o.Cluster)
 		Eventually(Events(hub, o.Cluster)).Should(ContainElement(And(HavePrefix("LeftInMember"), ContainSubstring("ClusterRoleBinding fleetauth-impersonator"))))
 		Expect(since()).To(BeEmpty())
-		Remove(m1, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ImpersonatorName)})
-		Remove(m1, &rbacv1.ClusterRole{ObjectMeta: Named(v1alpha1.ImpersonatorName)})
+		Must(m1.Kubectl(ctx, "", "delete", "clusterroles,clusterrolebindings", "--selector=fleetauth.io/managed-by=reconciler"))
 	})
 
 	It("lets the first of two Clusters keep a member, across a restart, and the second take over after it", func() {

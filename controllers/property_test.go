@@ -70,6 +70,10 @@ func changeSomething(t *rapid.T) {
 		Expect(hub.Merge(ctx, &v1alpha1.Cluster{ObjectMeta: Named(pick("cluster", "m1", "m2"))}, `{"metadata": {"labels": {"env": "`+pick("env", "a", "b")+`"}}}`)).To(Succeed())
 		return
 	}
+	putOrDelete(t, object)
+}
+
+func putOrDelete(t *rapid.T, object client.Object) {
 	object.SetLabels(generated)
 	if rapid.IntRange(0, 4).Draw(t, "delete") == 4 {
 		Expect(client.IgnoreNotFound(hub.Delete(ctx, object))).To(Succeed())
@@ -159,14 +163,17 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 			g.Expect(grant.Identity{User: access.User, Groups: access.Groups}).To(Equal(decision.Identity), about)
 			g.Expect(allows(hub, caller, door)).To(BeTrue(), "the hub does not allow %s", about)
 			g.Expect(response.Body).NotTo(Or(ContainSubstring("fleetauth: "), ContainSubstring("impersonate")), about)
-			sent.Insert(grant.User(access.User))
+			if sent.Insert(grant.User(access.User)); access.User != caller.User {
+				sent.Insert(grant.User(grant.GroupMember))
+			}
 			for _, group := range access.Groups {
 				sent.Insert(grant.Group(group))
 			}
 		}
 	}
 	names := slices.Concat(allSubjects, []rbacv1.Subject{testfleet.User("nobody"), testfleet.User(grant.GroupMember), testfleet.Group("system:masters"),
-		testfleet.Group("ann"), testfleet.Account("team-b", "bot"), testfleet.Group(grant.BindingGroupPrefix + "one"), testfleet.Group(grant.BindingGroupPrefix + "two")})
+		testfleet.Group("ann"), testfleet.Account("team-b", "bot"), testfleet.Group(grant.BindingGroupPrefix + "one"), testfleet.Group(grant.BindingGroupPrefix + "two"),
+		testfleet.Group("fleetauth:clusterrole:view"), testfleet.Group("system:serviceaccounts"), testfleet.Group("system:serviceaccounts:team-a")})
 	for _, name := range names {
 		subject := grant.Group(name.Name)
 		if name.Kind != rbacv1.GroupKind {
@@ -178,27 +185,34 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 	return entered
 }
 
+// seedRapid makes the properties repeatable and quick, unless flags say otherwise.
+func seedRapid() {
+	settings := map[string]string{"rapid.seed": "1", "rapid.checks": "12", "rapid.nofailfile": "true"}
+	if os.Getenv("LONG") != "" {
+		settings["rapid.checks"] = "200"
+	}
+	flag.Visit(func(given *flag.Flag) { delete(settings, given.Name) })
+	for name, value := range settings {
+		Expect(flag.Set(name, value)).To(Succeed())
+	}
+}
+
+func deleteGenerated() {
+	for _, kind := range []client.Object{&v1alpha1.FleetBinding{}, &rbacv1.ClusterRoleBinding{}, &rbacv1.ClusterRole{}} {
+		Expect(hub.DeleteAllOf(ctx, kind, client.MatchingLabels(generated))).To(Succeed())
+	}
+}
+
 var _ = Describe("After random changes", func() {
 	It("the gateway, the hub's authorizer and the members' agree", func() {
 		onboard(m1)
 		onboard(m2)
 		Bind(hub, "cluster-admin", testfleet.Account("default", "prober"))
 		ownPort := Must(hub.OwnPort(ctx, running.Gateway, Must(hub.Token(ctx, "default", "prober"))))
-		settings := map[string]string{"rapid.seed": "1", "rapid.checks": "12", "rapid.nofailfile": "true"}
-		if os.Getenv("LONG") != "" {
-			settings["rapid.checks"] = "200"
-		}
-		flag.Visit(func(given *flag.Flag) { delete(settings, given.Name) })
-		for name, value := range settings {
-			Expect(flag.Set(name, value)).To(Succeed())
-		}
+		seedRapid()
 		entered := 0
 		rapid.Check(GinkgoT(), func(t *rapid.T) {
-			defer func() {
-				for _, kind := range []client.Object{&v1alpha1.FleetBinding{}, &rbacv1.ClusterRoleBinding{}, &rbacv1.ClusterRole{}} {
-					Expect(hub.DeleteAllOf(ctx, kind, client.MatchingLabels(generated))).To(Succeed())
-				}
-			}()
+			defer deleteGenerated()
 			for range rapid.IntRange(6, 20).Draw(t, "changes") {
 				changeSomething(t)
 			}

@@ -18,7 +18,7 @@ var _ = Describe("Writes", func() {
 		onboard(m1)
 		Grant(hub, "m1", testfleet.User("alice"), testfleet.Group("system:masters"), testfleet.Account("default", "robot"))
 		AwaitReady(hub, Create(hub, FleetBinding("m1", "bob", Role("view"), Role("edit", "default"))))
-		Eventually(written(m1)).Should(HaveLen(6))
+		Eventually(written(m1)).Should(HaveLen(8))
 		Eventually(func(g Gomega) { g.Consistently(writes(hub)).Should(BeEmpty()) }).Should(Succeed())
 
 		toMember, toHub := writes(m1), writes(hub)

@@ -91,6 +91,14 @@ func written(member *testfleet.Server) func() ([]string, error) {
 	}
 }
 
+// writtenForBindings is written without the impersonator's objects.
+func writtenForBindings(member *testfleet.Server) func() ([]string, error) {
+	return func() ([]string, error) {
+		names, err := written(member)()
+		return slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, v1alpha1.ImpersonatorName) }), err
+	}
+}
+
 // writes returns a function that lists what ServiceAccounts have written to a server since this call.
 func writes(server *testfleet.Server) func() []string {
 	since := time.Now()

@@ -133,7 +133,7 @@ var _ = Describe("A FleetBinding", func() {
 
 	It("gives a member's own account of the same name nothing, and a Member subject no way in", func() {
 		binding := AwaitReady(hub, Create(hub, FleetBinding("cz01", user, Role("view"))))
-		Eventually(WhoAmI(inside)).Should(Seen(user, "fleetauth:binding:"+binding.Name))
+		Eventually(WhoAmI(inside)).Should(Seen("fleetauth:user:"+user, "fleetauth:binding:"+binding.Name, "fleetauth:clusterrole:view"))
 		Expect(Can(member.As(user), "list", "pods", "")()).To(BeFalse())
 
 		Edit(hub, binding, func(b *v1alpha1.FleetBinding) { b.Spec.SubjectsFrom = v1alpha1.SubjectsFromMember })

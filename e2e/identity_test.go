@@ -34,11 +34,11 @@ var _ = Describe("Who a caller is in a member", func() {
 		Eventually(WhoAmI(through(user, groups...))).Should(Seen(user))
 	})
 
-	It("is the group member, with the caller's name in an extra, where only a group is granted", func() {
+	It("is their prefixed name, with their hub name in an extra, where only a group is granted", func() {
 		const group = "Équipe de nuit"
 		Grant(hub, "cz01", testfleet.Group(group))
 		Eventually(WhoAmI(through(user, group, "other"))).Should(And(
-			Seen("fleetauth:group-member", group),
+			Seen("fleetauth:user:"+user, group),
 			HaveField("Extra", Equal(map[string]authenticationv1.ExtraValue{"fleetauth.io/caller": {user}}))))
 		Expect(Get(through(user, "other"), "/api")()).To(Answer(403))
 	})

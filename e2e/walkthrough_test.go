@@ -34,7 +34,7 @@ var _ = Describe("The walk-through", func() {
 		Expect(binding.Subjects).To(ConsistOf(testfleet.Account("cz01", "fleetauth-impersonator")))
 
 		inside := testfleet.Via(login, "cz01")
-		Eventually(WhoAmI(inside)).Should(Seen("system:serviceaccount:default:"+name, "system:serviceaccounts:default"))
+		Eventually(WhoAmI(inside)).Should(Seen("system:serviceaccount:default:"+name, "system:serviceaccounts", "system:serviceaccounts:default"))
 		Expect(Get(inside, "/api")()).To(Answer(200))
 		Expect(Get(inside, "/api/v1/nodes")()).To(Answer(403, "nodes is forbidden", name))
 		Allow(member, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"list"}}, account)

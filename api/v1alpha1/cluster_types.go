@@ -119,6 +119,11 @@ type ClusterStatus struct {
 	// +optional
 	Identity string `json:"identity,omitempty"`
 
+	// IsHub says that the member is the hub itself. A FleetBinding for hub subjects then reaches it
+	// only through clusterNames, or with includeHub.
+	// +optional
+	IsHub bool `json:"isHub,omitempty"`
+
 	// Route is the endpoint, with any server name and proxy, at which the identity was seen. The
 	// gateway proxies by no other.
 	// +optional

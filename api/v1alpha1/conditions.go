@@ -50,5 +50,6 @@ const (
 	ReasonNamespaceNotFound = "NamespaceNotFound"
 	ReasonRoleNotFound      = "RoleNotFound"
 	ReasonNameConflict      = "NameConflict"
+	ReasonTooManyGroups     = "TooManyGroups"
 	ReasonSubjectIgnored    = "SubjectIgnored"
 )

@@ -147,6 +147,11 @@ type FleetBindingSpec struct {
 	// +optional
 	AllClusters bool `json:"allClusters,omitempty"`
 
+	// IncludeHub lets allClusters or clusterSelector pick the hub, if that is its own member. The hub
+	// holds every member's tokens, so hub subjects otherwise reach it only through clusterNames.
+	// +optional
+	IncludeHub bool `json:"includeHub,omitempty"`
+
 	// Subjects get the roles.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=1000
@@ -204,6 +209,10 @@ type FleetBindingStatus struct {
 	// ClustersSynced counts those in which every role is bound.
 	// +optional
 	ClustersSynced int `json:"clustersSynced"`
+
+	// SkippedHub names the Cluster that matches, but is left out because it is the hub.
+	// +optional
+	SkippedHub string `json:"skippedHub,omitempty"`
 
 	// Failures lists the first 32 failures.
 	// +kubebuilder:validation:MaxItems=32

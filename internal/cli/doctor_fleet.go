@@ -72,7 +72,7 @@ func clusterFix(cluster *v1alpha1.Cluster, reason string) string {
 	case reason == v1alpha1.ReasonUnreachable || reason == v1alpha1.ReasonInvalidAddress:
 		return "if the member is up, correct spec.apiEndpoint or spec.proxyURL: kubectl edit fcl " + cluster.Name
 	case reason == v1alpha1.ReasonTooManySubjects:
-		return "grant to groups in place of single users; see them all: kubectl fleetauth who-can " + cluster.Name
+		return "use FleetBindings, or grant to groups in place of single users; see them all: kubectl fleetauth who-can " + cluster.Name
 	case reason == v1alpha1.ReasonWriteFailed || reason == v1alpha1.ReasonWatchFailed:
 		return "mend the cause in the member, and the operator retries by itself"
 	case joined:

@@ -17,12 +17,12 @@ var _ = Describe("explain", Ordered, func() {
 	It("shows someone who cannot read RBAC the identity that the member sees, and its rights", func() {
 		binding, login := bindingName(), hub.Login("ivy", "dev", "chess")
 		Expect(plugin("grant", binding, "--group=dev", "--cluster="+name, "--clusterrole=view", "-n=default")).To(succeed())
-		Eventually(WhoAmI(testfleet.Via(login, name))).Should(Seen("fleetauth:group-member", "dev", "fleetauth:binding:"+binding))
+		Eventually(WhoAmI(testfleet.Via(login, name))).Should(Seen("fleetauth:user:ivy", "fleetauth:binding:"+binding, "fleetauth:clusterrole:view/default"))
 
 		explanation := decoded[cli.Explanation](plugin("explain", name, as(login), "-o=json"))
 		Expect(explanation.Access).To(ConsistOf(And(
-			HaveField("User", "fleetauth:group-member"), HaveField("Groups", ConsistOf("dev", "fleetauth:binding:"+binding)),
-			HaveField("DroppedGroups", ContainElement("chess")), HaveField("Bindings", ConsistOf("FleetBinding/"+binding)))))
+			HaveField("User", "fleetauth:user:ivy"), HaveField("Groups", ConsistOf("fleetauth:binding:"+binding, "fleetauth:clusterrole:view/default")),
+			HaveField("DroppedGroups", ContainElements("dev", "chess")), HaveField("Bindings", ConsistOf("FleetBinding/"+binding)))))
 		Expect(plugin("explain", name, as(login)).Out).To(MatchRegexp(`\ndeployments.apps +\* +get,list,watch\n`))
 		Expect(plugin("explain", name, as(login), "-n=kube-public").Out).NotTo(ContainSubstring("deployments"))
 		Expect(decoded[cli.Explanation](plugin("explain", name, "--as=ivy", "--as-group=dev", "-o=json")).Rules.ResourceRules).

@@ -87,8 +87,13 @@ func (p *plugin) submit(ctx context.Context, wanted *v1alpha1.FleetBinding, o *g
 	if err := writeBinding(ctx, hub, wanted, o.overwrite); err != nil || !o.wait {
 		return "is written", err
 	}
-	synced, err := p.awaitBinding(ctx, hub, wanted.Name, o.timeout)
-	return fmt.Sprintf("is Ready in %d of %[1]d clusters", synced), err
+	status, err := p.awaitBinding(ctx, hub, wanted.Name, o.timeout)
+	outcome = fmt.Sprintf("is Ready in %d of %[1]d clusters", status.ClustersSynced)
+	if status.SkippedHub != "" {
+		p.progress("Cluster %s is the hub, which holds every member's tokens. To grant it too, add --include-hub --overwrite.", status.SkippedHub)
+		outcome += ", and leaves out the hub, " + status.SkippedHub
+	}
+	return outcome, err
 }
 
 func writeBinding(ctx context.Context, hub client.Client, wanted *v1alpha1.FleetBinding, overwrite bool) error {
@@ -118,19 +123,19 @@ func repeats(spec v1alpha1.FleetBindingSpec, stored *v1alpha1.FleetBinding) bool
 	return equality.Semantic.DeepEqual(spec, stored.Spec)
 }
 
-func (p *plugin) awaitBinding(ctx context.Context, hub *server, name string, timeout time.Duration) (synced int, err error) {
+func (p *plugin) awaitBinding(ctx context.Context, hub *server, name string, timeout time.Duration) (status v1alpha1.FleetBindingStatus, err error) {
 	fineAt := time.Now()
 	err = p.await(ctx, timeout, "FleetBinding "+name, func() (string, error) {
 		binding := &v1alpha1.FleetBinding{}
 		if err := hub.Get(ctx, client.ObjectKey{Name: name}, binding); err != nil {
 			return "", onHub("reading the FleetBinding", err)
 		}
+		status = binding.Status
 		switch ready := currentReady(binding.Status.Conditions, binding.Generation); {
 		case ready == nil || ready.Reason == v1alpha1.ReasonProgressing:
 			fineAt = time.Now()
 			return "it is not bound everywhere yet", nil
 		case ready.Status == metav1.ConditionTrue:
-			synced = binding.Status.ClustersSynced
 			return "", nil
 		case time.Since(fineAt) > grantPatience:
 			return "", errNotBound(binding, ready)
@@ -141,7 +146,7 @@ func (p *plugin) awaitBinding(ctx context.Context, hub *server, name string, tim
 	if errors.Is(err, errTimeout) {
 		err = fmt.Errorf("%w; it is written and stays, so see `kubectl fleetauth doctor`", err)
 	}
-	return synced, err
+	return status, err
 }
 
 func errNotBound(binding *v1alpha1.FleetBinding, ready *metav1.Condition) error {

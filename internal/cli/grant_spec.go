@@ -27,7 +27,7 @@ type bindingFlags struct {
 	clusters, namespaces               []string
 	clusterRoles, roles, presets       []string
 	clusterSelector, namespaceSelector string
-	allClusters                        bool
+	allClusters, includeHub            bool
 	subjectsFrom, until                string
 	term                               time.Duration
 	changed                            func(flag string) bool
@@ -44,6 +44,7 @@ func (f *bindingFlags) addTo(command *cobra.Command) {
 	flags.StringSliceVar(&f.clusters, "cluster", nil, "Where: Clusters by name")
 	flags.StringVarP(&f.clusterSelector, "cluster-selector", "l", "", "Where: Clusters by label, such as env=staging")
 	flags.BoolVar(&f.allClusters, "all-clusters", false, "Where: every Cluster, those that join later too")
+	flags.BoolVar(&f.includeHub, "include-hub", false, "Where: let --all-clusters or --cluster-selector pick the hub, which holds every member's tokens")
 	flags.StringSliceVar(&f.clusterRoles, "clusterrole", nil, "What: ClusterRoles of the member")
 	flags.StringSliceVar(&f.roles, "role", nil, "What: Roles in each of the namespaces")
 	flags.StringSliceVar(&f.presets, "preset", nil, "What: "+strings.Join(presets, ", "))
@@ -126,7 +127,7 @@ func (f *bindingFlags) where(spec *v1alpha1.FleetBindingSpec) (err error) {
 	if len(slices.DeleteFunc(ways, func(given bool) bool { return !given })) != 1 {
 		return usagef("say where, with exactly one of --cluster, --cluster-selector and --all-clusters")
 	}
-	spec.ClusterNames, spec.AllClusters = f.clusters, f.allClusters
+	spec.ClusterNames, spec.AllClusters, spec.IncludeHub = f.clusters, f.allClusters, f.includeHub
 	spec.ClusterSelector, err = parseSelector("--cluster-selector", f.clusterSelector)
 	for _, name := range f.clusters {
 		err = cmp.Or(err, checkName(name))

@@ -83,6 +83,18 @@ var _ = Describe("grant", Ordered, func() {
 		Expect(plugin("grant", bindingName(), "--user=ed", cluster, "--cluster=mistyped", "--clusterrole=veiw")).To(fail("mistyped", "veiw", "kubectl delete fleetbinding"))
 	})
 
+	It("leaves the hub out of a wide grant, and says so", func() {
+		self := join(hub)
+		args := []string{"grant", bindingName(), "--user=flo", "--all-clusters", "--clusterrole=edit"}
+		tokens := Get(testfleet.Via(hub.Login("flo"), self), "/api/v1/namespaces/fleetauth-members/secrets")
+		Expect(plugin(args...)).To(And(succeed("1 of 1", "leaves out the hub, "+self), HaveField("Err", ContainSubstring("--include-hub"))))
+		Eventually(entering("flo", pods)).Should(Answer(http.StatusOK))
+		Expect(tokens()).To(Answer(http.StatusForbidden, "has no grant"))
+		Expect(plugin("who-can", self)).To(succeed("Nobody may enter"))
+		Expect(plugin(append(args, "--include-hub", "--overwrite")...)).To(succeed("2 of 2 clusters."))
+		Eventually(tokens).Should(Answer(http.StatusOK))
+	})
+
 	It("is what join prints to get access, and that works for any name", func() {
 		const user = `o'neil "$HOME" x`
 		Bind(hub, "cluster-admin", rbacv1.Subject{Kind: rbacv1.UserKind, Name: user})

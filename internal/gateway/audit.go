@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
@@ -28,7 +29,9 @@ const (
 type exchange struct {
 	http.ResponseWriter
 	target
-	request *http.Request
+	incoming *http.Request
+	// info is the request as the member reads it.
+	info    request.RequestInfo
 	began   time.Time
 	auditID string
 
@@ -36,9 +39,12 @@ type exchange struct {
 	impersonatedBy string
 	viaHub         bool
 	decision       grant.Decision
-	sent           grant.Identity
+	// decidedAt is the version of the index that gave the decision.
+	decidedAt uint64
+	sent      grant.Identity
+	// request is set once the caller is admitted.
+	request *openRequest
 
-	stream, relayed bool
 	// routine marks discovery, which the hub polls.
 	routine bool
 	// proxied is the context of the request to the member, if one was made.
@@ -48,7 +54,7 @@ type exchange struct {
 }
 
 func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{ResponseWriter: w, request: r, began: time.Now(), auditID: r.Header.Get(auditIDHeader)}
+	x := &exchange{ResponseWriter: w, incoming: r, began: time.Now(), auditID: r.Header.Get(auditIDHeader)}
 	if x.auditID == "" || len(x.auditID) > maxAuditIDBytes {
 		x.auditID = string(uuid.NewUUID())
 	}
@@ -88,10 +94,10 @@ func (g *Gateway) record(x *exchange) {
 	if x.routine && x.status < http.StatusBadRequest {
 		return
 	}
-	took, path, bindings := time.Since(x.began), x.request.URL.Path, x.decision.Bindings
+	took, path, bindings := time.Since(x.began), x.incoming.URL.Path, x.decision.Bindings
 	line := auditLine{
 		Time: x.began.UTC(), AuditID: x.auditID, ImpersonatedBy: x.impersonatedBy, Cluster: x.cluster, SentUser: x.sent.User, SentGroups: x.sent.Groups,
-		Bindings: bindings[:min(len(bindings), maxAuditBindings)], Verb: strings.Join(neededVerbs(x.request).Names(), "+"),
+		Bindings: bindings[:min(len(bindings), maxAuditBindings)], Verb: strings.Join(neededVerbs(x.incoming).Names(), "+"),
 		Path: path[:min(len(path), maxAuditPath)], Status: x.status, Seconds: took.Seconds(),
 	}
 	if x.caller != nil {
@@ -107,7 +113,7 @@ func (g *Gateway) record(x *exchange) {
 
 	known, _ := g.Index.Member(x.cluster)
 	g.Metrics.Requests.WithLabelValues(known.Name, strconv.Itoa(x.status)).Inc()
-	if x.proxied != nil && !x.stream {
+	if x.proxied != nil && !x.request.stream {
 		g.Metrics.Latency.Observe(took.Seconds())
 	}
 }

@@ -82,8 +82,8 @@ func accessibleSchema() *spec.Schema {
 	access := object().WithProperties(map[string]spec.Schema{
 		"verbs":         names("Verbs on clusters/proxy for which this identity is sent."),
 		"user":          *spec.StringProperty().WithDescription("The name that the member sees."),
-		"groups":        names("The groups that are sent."),
-		"droppedGroups": names("The caller's groups that no grant names."),
+		"groups":        names("The groups that are sent with a request that is in no namespace."),
+		"droppedGroups": names("The caller's groups that are not sent, because no RBAC grant names them."),
 		"bindings":      names("The grants that match."),
 		"expiresAt":     *spec.DateTimeProperty().WithDescription("When the first of those grants expires."),
 	})

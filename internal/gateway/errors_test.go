@@ -102,7 +102,7 @@ var _ = Describe("The audit line", func() {
 		var line auditLine
 		Eventually(lines).Should(ContainElement(HaveField("AuditID", id), &line))
 		Expect(line).To(Equal(auditLine{
-			Time: line.Time, AuditID: id, Caller: "never-seen", Groups: line.Groups, Cluster: "m1", SentUser: grant.GroupMember, SentGroups: []string{"Équipe de nuit"},
+			Time: line.Time, AuditID: id, Caller: "never-seen", Groups: line.Groups, Cluster: "m1", SentUser: "fleetauth:user:never-seen", SentGroups: []string{"Équipe de nuit"},
 			Bindings: []string{"ClusterRoleBinding/" + binding.Name}, Verb: "get", Path: proxyv1.ProxyPath("m1") + path, Status: 403, Seconds: line.Seconds,
 		}))
 		Expect(line.Groups).To(ConsistOf("Équipe de nuit", "other", "system:authenticated"))

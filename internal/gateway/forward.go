@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -17,13 +16,8 @@ import (
 	"github.com/fleetauth/fleetauth/internal/member"
 )
 
-const (
-	// replayableBytes is the largest body that is held, so that it can be sent again when a member
-	// closes its HTTP/2 connection before it has looked at the request.
-	replayableBytes = 256 << 10
-	// linger is how long a caller may take to read the rest of a stream that the member has closed.
-	linger = 30 * time.Second
-)
+// linger is how long a caller may take to read the rest of a stream that the member has closed.
+const linger = 30 * time.Second
 
 // The audit line reports a broken copy; the proxy's own log line would repeat it for each ended watch.
 var silent = log.New(io.Discard, "", 0)
@@ -39,27 +33,24 @@ var buffers = &bufferPool{sync.Pool{New: func() any { return new(copyBuffer) }}}
 
 // relay is one request on its way to a member.
 type relay struct {
+	*Gateway
 	*exchange
 	connection *member.Connection
+	// namespace is the one in which the request uses the caller's rights.
+	namespace string
 }
 
 func (g *Gateway) forward(x *exchange, r *http.Request, connection *member.Connection) *refusal {
-	if r.ContentLength > 0 && r.ContentLength <= replayableBytes {
-		body := make([]byte, r.ContentLength)
-		if _, err := io.ReadFull(r.Body, body); err != nil {
-			return &refusal{http.StatusBadRequest, "bad_body", "the request's body ended early"}
-		}
-		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		r.Body, _ = r.GetBody()
-	}
 	x.proxied = r.Context()
-	l := relay{x, connection}
+	body, refused := x.holdBody(r)
+	if refused != nil {
+		return refused
+	}
+	l := relay{g, x, connection, x.namespaceOf(body)}
 	proxy := httputil.ReverseProxy{Rewrite: l.rewrite, Transport: l, ModifyResponse: l.inspect, ErrorHandler: l.fail, BufferPool: buffers, ErrorLog: silent}
 	proxy.ServeHTTP(x, r)
 	return x.refused
 }
-
-func (l relay) RoundTrip(r *http.Request) (*http.Response, error) { return l.connection.Forward(r) }
 
 // rewrite runs after hop-by-hop headers are dropped, so a caller's Connection header cannot drop ours.
 func (l relay) rewrite(r *httputil.ProxyRequest) {
@@ -68,7 +59,7 @@ func (l relay) rewrite(r *httputil.ProxyRequest) {
 	out.URL.Path, out.URL.RawPath = endpoint.Path+l.path, endpoint.EscapedPath()+l.escaped
 	out.URL.RawQuery = r.In.URL.RawQuery
 	out.Trailer = nil
-	replaceIdentity(out.Header, l.sent, l.caller.GetName())
+	dropCredentials(out.Header)
 	out.Header[auditIDHeader] = []string{l.auditID}
 	source, _, _ := net.SplitHostPort(r.In.RemoteAddr)
 	if earlier := r.In.Header.Get("X-Forwarded-For"); l.viaHub && earlier != "" {
@@ -89,8 +80,6 @@ func (l relay) inspect(response *http.Response) error {
 		}
 	case code == http.StatusUnauthorized && !l.fromBehindMember(response.Request.Context()):
 		return unavailable("member", "the member rejects fleetauth's token; your own login is fine. See `kubectl get fcl "+l.cluster+"`")
-	case code == http.StatusForbidden:
-		l.connection.Doubt(l.sent)
 	case code/100 == 3 && location != "":
 		// A client would follow the redirect with its hub token.
 		if !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") || hasDotSegment(location) {
@@ -103,7 +92,7 @@ func (l relay) inspect(response *http.Response) error {
 
 // fromBehindMember reports whether a 401 is that of a pod or Service to which the member relayed.
 func (l relay) fromBehindMember(ctx context.Context) bool {
-	if !l.relayed {
+	if !l.relayed() {
 		return false
 	}
 	_, failure := l.connection.Version(ctx)
@@ -112,9 +101,10 @@ func (l relay) fromBehindMember(ctx context.Context) bool {
 
 func (l relay) fail(_ http.ResponseWriter, r *http.Request, err error) {
 	switch {
-	case errors.As(err, &l.refused), errors.As(context.Cause(r.Context()), &l.refused):
+	case errors.As(context.Cause(r.Context()), &l.refused):
 	case r.Context().Err() != nil:
 		l.status = statusCallerLeft
+	case errors.As(err, &l.refused):
 	default:
 		l.refused = unavailable("member", "unreachable: "+l.connection.Redact(err))
 	}

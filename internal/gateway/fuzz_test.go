@@ -71,7 +71,8 @@ func FuzzHeaders(f *testing.F) {
 		if err != nil {
 			t.Skip()
 		}
-		replaceIdentity(in.Header, identity, "caller")
+		dropCredentials(in.Header)
+		setIdentity(in.Header, identity, "caller")
 		var wire bytes.Buffer
 		if err := (&http.Request{URL: in.URL, Host: "member", Header: in.Header}).Write(&wire); err != nil {
 			t.Skip()

@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -46,12 +48,12 @@ type Config struct {
 type Gateway struct {
 	Config
 	discovery http.Handler
-	flights   flights
+	inFlight  inFlight
 }
 
-// New returns a Gateway. It ends no stream unless Patrol runs.
+// New returns a Gateway. It ends no stream unless Revalidate runs.
 func New(config Config) *Gateway {
-	return &Gateway{Config: config, discovery: newDiscovery(), flights: newFlights()}
+	return &Gateway{Config: config, discovery: newDiscovery(), inFlight: inFlight{byLane: map[lane]sets.Set[*openRequest]{}}}
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -59,7 +61,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A proxy that loses either end in mid-response leaves by a panic.
 	defer g.record(x)
 	var misrouted *refusal
-	x.target, misrouted = parseTarget(r.URL)
+	if x.target, misrouted = parseTarget(r.URL); misrouted == nil {
+		x.info = x.describe(r)
+	}
 	if x.caller, x.viaHub, x.refused = g.Hub.authenticate(r); x.refused != nil {
 		x.refused.write(x, x.cluster)
 		return
@@ -102,63 +106,51 @@ func asksToImpersonate(header http.Header) bool {
 }
 
 func (g *Gateway) serveMember(x *exchange, r *http.Request) *refusal {
-	f, refused := g.admit(x, r)
+	if refused := g.admit(x, r); refused != nil {
+		return refused
+	}
+	ctx, refused := g.track(r.Context(), x)
 	if refused != nil {
 		return refused
 	}
-	x.stream, x.relayed = x.classify(r)
-	ctx, refused := g.board(r.Context(), x, f)
-	if refused != nil {
-		return refused
-	}
-	defer g.land(f)
-	connection, err := g.Registry.Connect(ctx, f.member.Object)
+	defer g.untrack(x.request)
+	connection, err := g.Registry.Connect(ctx, x.request.member.Object)
 	if err != nil {
 		return unavailable("member", "not ready: "+err.Error())
 	}
-	sent, left, err := connection.Narrow(ctx, f.member.Cluster, x.decision, f.member.Revision)
-	if err != nil {
-		return unavailable("member", err.Error())
-	} else if !left {
-		return forbidden("not_synced", fmt.Sprintf("you have a grant, but it has not reached the member yet; see `kubectl get fcl %s`", x.cluster))
-	}
-	x.sent = sent
-	g.flights.narrow(f, sent)
 	return g.forward(x, r.WithContext(ctx), connection)
 }
 
 // admit asks the index, then the hub, and only then says anything of the cluster's state.
-func (g *Gateway) admit(x *exchange, r *http.Request) (*flight, *refusal) {
-	f := &flight{version: g.Index.Version(), need: neededVerbs(r), caller: grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}}
+func (g *Gateway) admit(x *exchange, r *http.Request) *refusal {
+	version, need, caller := g.Index.Version(), neededVerbs(r), grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
 	switch {
-	case f.need == 0:
-		return nil, errMethod
+	case need == 0:
+		return errMethod
 	case !g.Index.Current():
-		return nil, errStale
+		return errStale
 	case len(x.caller.GetExtra()[grant.CallerExtra]) > 0:
-		return nil, forbidden("bad_caller", "a caller who already has the extra "+grant.CallerExtra+" may not enter")
-	case !grant.FitsHeader(f.caller.User):
-		return nil, forbidden("bad_caller", "your user name has a control character, or a space at one end")
+		return forbidden("bad_caller", "a caller who already has the extra "+grant.CallerExtra+" may not enter")
+	case !grant.FitsHeader(caller.User):
+		return forbidden("bad_caller", "your user name has a control character, or a space at one end")
 	}
-	var exists bool
-	if f.member, exists = g.Index.Member(x.cluster); !exists {
-		if refused := g.askHub(x, r, f.need); refused != nil {
-			return nil, refused
-		}
-		return nil, errNoCluster
+	known, exists := g.Index.Member(x.cluster)
+	if !exists {
+		return cmp.Or(g.askHub(x, r, need), errNoCluster)
 	}
-	decision, allowed := g.Index.Decide(f.member.Cluster, f.caller, f.need, g.Clock.Now())
+	decision, allowed := g.Index.Decide(known.Cluster, caller, need, g.Clock.Now())
 	if !allowed {
-		return nil, forbidden("no_grant", grantNeeded(f.caller.User, f.need))
+		return forbidden("no_grant", grantNeeded(caller.User, need))
 	}
-	x.decision, f.identity, f.until = decision, decision.Identity, decision.Until
-	if refused := g.askHub(x, r, f.need); refused != nil {
-		return nil, refused
+	x.decision, x.decidedAt = decision, version
+	if refused := g.askHub(x, r, need); refused != nil {
+		return refused
 	}
-	if f.member.Closed != "" {
-		return nil, unavailable("member", "not ready: "+f.member.Closed)
+	if known.Closed != "" {
+		return unavailable("member", "not ready: "+known.Closed)
 	}
-	return f, nil
+	x.request = &openRequest{member: known, caller: caller, need: need, stream: x.isStream(r), version: version, until: decision.Until}
+	return nil
 }
 
 func (g *Gateway) askHub(x *exchange, r *http.Request, need grant.Verbs) *refusal {

@@ -23,8 +23,8 @@ var credentialHeaders = []string{
 	"authorization", "proxy-authorization", "cookie", "impersonate-", "x-remote-", "x-real-ip", "forwarded", "x-forwarded-", "x-auth-request-",
 }
 
-// replaceIdentity removes all that a caller sent about who they are, and adds who the member is to see.
-func replaceIdentity(header http.Header, identity grant.Identity, caller string) {
+// dropCredentials removes all that a caller sent about who they are.
+func dropCredentials(header http.Header) {
 	for name := range header {
 		isCredential := func(prefix string) bool {
 			return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
@@ -44,8 +44,12 @@ func replaceIdentity(header http.Header, identity grant.Identity, caller string)
 	if delete(header, subprotocolHeader); len(protocols) > 0 {
 		header[subprotocolHeader] = []string{strings.Join(protocols, ", ")}
 	}
+}
+
+// setIdentity says who the member is to see.
+func setIdentity(header http.Header, identity grant.Identity, caller string) {
 	header[transport.ImpersonateUserHeader] = []string{identity.User}
-	if len(identity.Groups) > 0 {
+	if delete(header, transport.ImpersonateGroupHeader); len(identity.Groups) > 0 {
 		header[transport.ImpersonateGroupHeader] = identity.Groups
 	}
 	header[callerHeader] = []string{caller}

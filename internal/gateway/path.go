@@ -3,7 +3,6 @@ package gateway
 import (
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -78,10 +77,17 @@ func isUpgrade(r *http.Request) bool { return len(r.Header["Upgrade"]) > 0 }
 
 var memberPaths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-// classify says whether the member will treat a request as a stream, and whether it passes it on to
-// a pod, a Service or a node.
-func (t target) classify(r *http.Request) (stream, relayed bool) {
+// describe reads a request as the member will. For a path that it cannot read, the member has the last word.
+func (t target) describe(r *http.Request) request.RequestInfo {
 	info, _ := memberPaths.NewRequestInfo(&http.Request{Method: r.Method, URL: &url.URL{Path: t.path, RawQuery: r.URL.RawQuery}})
-	relayed = info.Subresource == "proxy"
-	return relayed || isUpgrade(r) || info.Verb == "watch" || slices.Contains([]string{"log", "exec", "attach", "portforward"}, info.Subresource), relayed
+	return *info
+}
+
+// relayed reports whether the member passes the request on to a pod, a Service or a node.
+func (x *exchange) relayed() bool { return x.info.Subresource == "proxy" }
+
+// isStream reports whether the member may keep the request open. A log is one only when it is read,
+// and an exec, an attach or a port-forward only as an upgrade.
+func (x *exchange) isStream(r *http.Request) bool {
+	return x.relayed() || isUpgrade(r) || r.Method == http.MethodGet && (x.info.Verb == "watch" || x.info.Subresource == "log")
 }

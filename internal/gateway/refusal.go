@@ -33,6 +33,7 @@ var (
 	errDotSegment = &refusal{http.StatusBadRequest, "bad_path", "a path may not have a . or .. segment"}
 	errMethod     = &refusal{http.StatusMethodNotAllowed, "bad_method", "the method is not supported"}
 	errNoCluster  = &refusal{http.StatusNotFound, "unknown_cluster", "there is no such Cluster; see `kubectl get accessibleclusters`"}
+	errRevoked    = forbidden("revoked", "the grant that this request was opened with has ended")
 	errStale      = unavailable("hub", "this gateway is not in touch with the hub, and admits nobody until it is")
 )
 

@@ -127,7 +127,7 @@ var _ = Describe("What a member receives", func() {
 				Expect(fmt.Sprint(got.Header)).NotTo(Or(ContainSubstring("secret"), ContainSubstring(token), ContainSubstring("X-Remote")))
 				Expect(got.Header.Get("Sec-Websocket-Protocol")).To(Equal("v5.channel.k8s.io"))
 				maps.DeleteFunc(got.Header, func(key string, _ []string) bool { return !strings.HasPrefix(key, "Impersonate-") })
-				Expect(got.Header).To(Equal(http.Header{"Impersonate-User": {name}, "Impersonate-Extra-Fleetauth.io%2fcaller": {name}}))
+				Expect(got.Header).To(Equal(http.Header{"Impersonate-User": {name}, "Impersonate-Group": {"system:serviceaccounts", "system:serviceaccounts:default"}, "Impersonate-Extra-Fleetauth.io%2fcaller": {name}}))
 			}
 		}
 	})

@@ -3,8 +3,6 @@ package grant
 import (
 	"cmp"
 	"slices"
-
-	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
 
 // Change is one write: a creation, an update or a deletion.
@@ -41,7 +39,7 @@ func Changes(held map[Key]Stored, wanted map[Key]Object) []Change {
 // stage puts updates before creations, because an update may take a subject out of a binding.
 func (c Change) stage() int {
 	switch {
-	case c.Name == v1alpha1.ImpersonatorName:
+	case c.OfImpersonator():
 		return 0
 	case c.ResourceVersion != "":
 		return 1

@@ -2,15 +2,24 @@ package grant
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 )
 
 const (
-	// GroupMember is the user that a member sees when the grants name only groups of the caller.
-	// Keeping the caller's name would need the right to impersonate any user.
+	// UserPrefix and a caller's hub name make the user that a member sees, unless an RBAC grant names the caller.
+	UserPrefix = "fleetauth:user:"
+	// GroupMember stands in for that user while the member takes no write that would allow it.
 	GroupMember = "fleetauth:group-member"
 	// CallerExtra is the user extra that carries the caller's hub name into the member's audit log.
 	CallerExtra = "fleetauth.io/caller"
+
+	// MaxNamespaceGroups is how many groups of single namespaces a caller is sent with. Each costs a
+	// header and a call to the member's authorizer, and common proxies take about 100 headers.
+	MaxNamespaceGroups = 64
 )
 
 // Identity is a user with groups: a caller on the hub, or what a member sees.
@@ -21,85 +30,141 @@ type Identity struct {
 
 // Decision is the answer to a caller who may enter.
 type Decision struct {
-	// Identity is what to send. Its groups are sorted.
+	// Identity is what to send with a request that is in no namespace. Its groups are sorted.
 	Identity Identity
 	// Bindings are the grants that allow it, each as Kind/name.
 	Bindings []string
-	// FleetBindings are those of them that add a group.
-	FleetBindings []*FleetBinding
 	// Until is when the first of them expires; zero if none does.
 	Until time.Time
+
+	// perRequest holds the roles in listed namespaces, if those are too many for Identity.
+	perRequest []*fleetRole
 }
 
-// Decide says whether a caller may enter a cluster, and as whom. A subject counts only if it holds
-// all the needed verbs, so that a group with a get-only grant never rides along on an exec.
+// Decide says whether a caller may enter a cluster, and as whom.
 func (t *Table) Decide(cluster Cluster, caller Identity, need Verbs, now time.Time) (Decision, bool) {
-	d := Decision{Identity: Identity{User: GroupMember}}
-	if t.admit(&d, cluster, User(caller.User), need, now) {
-		d.Identity.User = caller.User
+	if need == 0 {
+		return Decision{}, false
 	}
+	d := Decision{Identity: Identity{User: UserPrefix + caller.User}}
+	user := User(caller.User)
+	if t.addRBACGrants(&d, cluster, user, need) {
+		d.Identity = Identity{User: caller.User, Groups: user.builtInGroups()}
+	}
+	t.addFleetBindings(&d, cluster, user, now)
 	for _, group := range caller.Groups {
-		if t.admit(&d, cluster, Group(group), need, now) {
+		if t.addRBACGrants(&d, cluster, Group(group), need) {
 			d.Identity.Groups = append(d.Identity.Groups, group)
 		}
+		t.addFleetBindings(&d, cluster, Group(group), now)
 	}
 	if len(d.Bindings) == 0 {
 		return Decision{}, false
 	}
-	slices.Sort(d.Identity.Groups)
-	slices.Sort(d.Bindings)
-	d.Identity.Groups, d.Bindings = slices.Compact(d.Identity.Groups), slices.Compact(d.Bindings)
+	if groups, few := namespaceGroups(d.perRequest); few {
+		d.Identity.Groups, d.perRequest = append(d.Identity.Groups, groups...), nil
+	}
+	d.Identity.Groups, d.Bindings = sorted(d.Identity.Groups), sorted(d.Bindings)
 	return d, true
 }
 
-// admit adds one subject's grants to d, and reports whether they cover the needed verbs.
-func (t *Table) admit(d *Decision, cluster Cluster, subject Subject, need Verbs, now time.Time) bool {
-	held := [...][]holding{t.holders[scope{cluster: cluster.Name}][subject], t.holders[scope{all: true}][subject]}
-	fleetBindings := t.bySubject[subject]
-	if len(held[0])+len(held[1])+len(fleetBindings) == 0 || t.reserved(subject, cluster) != "" {
-		return false
-	}
+// addRBACGrants reports whether RBAC grants give one subject all the needed verbs. Only then does it
+// count, so that a group with a get-only grant never rides along on an exec.
+func (t *Table) addRBACGrants(d *Decision, cluster Cluster, subject Subject, need Verbs) bool {
 	before := len(d.Bindings)
 	var verbs Verbs
-	for _, holdings := range held {
-		for _, h := range holdings {
+	for _, where := range [...]scope{{cluster: cluster.Name}, {all: true}} {
+		for _, h := range t.holders[where][subject] {
 			if h.verbs&need != 0 {
 				verbs |= h.verbs
 				d.Bindings = append(d.Bindings, h.binding.source)
 			}
 		}
 	}
-	for _, b := range fleetBindings {
-		if b.Live(now) && b.Reaches(cluster) {
-			verbs = AllVerbs
-			d.Bindings = append(d.Bindings, b.source)
-			d.Identity.Groups = append(d.Identity.Groups, b.group)
-			d.FleetBindings = append(d.FleetBindings, b)
-			d.Until = Earliest(d.Until, b.ExpiresAt)
-		}
-	}
-	if need == 0 || verbs&need != need {
+	if verbs&need != need || t.reserved(subject, cluster) != "" {
 		d.Bindings = d.Bindings[:before]
 		return false
 	}
 	return true
 }
 
-// Covers reports whether an identity that was sent earlier holds nothing that i lacks.
-func (i Identity) Covers(sent Identity) bool {
-	if sent.User != i.User && sent.User != GroupMember {
-		return false
+func (t *Table) addFleetBindings(d *Decision, cluster Cluster, subject Subject, now time.Time) {
+	bindings := t.bySubject[subject]
+	if len(bindings) == 0 || t.reserved(subject, cluster) != "" {
+		return
 	}
-	return !slices.ContainsFunc(sent.Groups, func(group string) bool { return !slices.Contains(i.Groups, group) })
+	for _, b := range bindings {
+		if b.Live(now) && b.Reaches(cluster) {
+			d.Bindings = append(d.Bindings, b.source)
+			d.Identity.Groups = append(d.Identity.Groups, b.groups...)
+			d.perRequest = append(d.perRequest, b.inNamespaces...)
+			d.Until = Earliest(d.Until, b.ExpiresAt)
+		}
+	}
 }
 
-// Within returns the part of i that a member allows the impersonator to be, and whether any is left.
-// A member refuses a whole request for one name that it has not been told of yet.
-func (i Identity) Within(allowed func(Subject) bool) (Identity, bool) {
+// namespaceGroups returns the groups of all the roles' listed namespaces, unless they are too many.
+func namespaceGroups(roles []*fleetRole) (_ []string, few bool) {
+	groups := sets.New[string]()
+	for _, role := range roles {
+		if len(role.namespaces) > MaxNamespaceGroups || len(groups) > MaxNamespaceGroups {
+			return nil, false
+		}
+		for namespace := range role.namespaces {
+			groups.Insert(role.groupIn(namespace))
+		}
+	}
+	return groups.UnsortedList(), len(groups) <= MaxNamespaceGroups
+}
+
+func sorted(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// In returns the identity to send with a request in a namespace.
+func (d Decision) In(namespace string) Identity {
+	var added []string
+	for _, role := range d.perRequest {
+		if role.namespaces.Has(namespace) {
+			added = append(added, role.groupIn(namespace))
+		}
+	}
+	if len(added) == 0 {
+		return d.Identity
+	}
+	return Identity{User: d.Identity.User, Groups: sorted(append(added, d.Identity.Groups...))}
+}
+
+// Covers reports whether an identity that was sent earlier holds nothing that the decision does not give.
+func (d Decision) Covers(sent Identity) bool {
+	if sent.User != d.Identity.User && !strings.HasPrefix(sent.User, reservedPrefix) {
+		return false
+	}
+	return !slices.ContainsFunc(sent.Groups, func(group string) bool {
+		_, given := slices.BinarySearch(d.Identity.Groups, group)
+		return !given && !slices.ContainsFunc(d.perRequest, func(role *fleetRole) bool { return role.hasGroup(group) })
+	})
+}
+
+// Within returns the part of a caller's identity that a member allows the impersonator to be, and
+// whether any is left. A member refuses a whole request for one name that it has not been told of yet.
+func (i Identity) Within(caller string, allowed func(Subject) bool) (Identity, bool) {
 	i.Groups = slices.DeleteFunc(slices.Clone(i.Groups), func(group string) bool { return !allowed(Group(group)) })
-	if i.User != GroupMember && allowed(User(i.User)) {
+	if i.User == caller && allowed(User(caller)) {
 		return i, true
 	}
-	i.User = GroupMember
-	return i, len(i.Groups) > 0 && allowed(User(GroupMember))
+	if i.User = UserPrefix + caller; !allowed(User(i.User)) {
+		i.User = GroupMember
+	}
+	return i, len(i.Groups) > 0 && allowed(User(i.User))
+}
+
+// builtInGroups returns the groups that a member gives a ServiceAccount. It adds them by itself only
+// to a request that names no other group.
+func (s Subject) builtInGroups() []string {
+	if namespace := s.RBAC().Namespace; namespace != "" {
+		return serviceaccount.MakeGroupNames(namespace)
+	}
+	return nil
 }

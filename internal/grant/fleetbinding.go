@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// BindingGroupPrefix and a FleetBinding's name make the group to which members bind its roles.
+	// BindingGroupPrefix and a FleetBinding's name make a group that tells a member's audit log and
+	// policies which FleetBinding let a caller in. No role is bound to it.
 	BindingGroupPrefix = "fleetauth:binding:"
 	// HubGrantPrefix and a FleetBinding's name make the name of its ClusterRole and binding on the hub.
 	HubGrantPrefix = "fleetauth:grant:"
@@ -42,29 +43,28 @@ type FleetBinding struct {
 	source, group string
 	fromHub       bool
 	subjects      []Subject
-	roles         []fleetRole
+	roles         []*fleetRole
+	// groups are sent with every request. The roles of inNamespaces add one for each listed namespace.
+	groups       []string
+	inNamespaces []*fleetRole
 
-	all      bool
-	names    sets.Set[string]
-	selector labels.Selector
-}
-
-type fleetRole struct {
-	v1alpha1.RoleGrant
-	selector labels.Selector
+	all, includeHub bool
+	names           sets.Set[string]
+	selector        labels.Selector
 }
 
 // ParseFleetBinding reads a FleetBinding object, which must not be changed afterwards.
 func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 	spec := &object.Spec
 	b := &FleetBinding{
-		Name:     object.Name,
-		Revision: Revision{object.UID, object.Generation},
-		source:   fleetBindingSource + object.Name,
-		group:    BindingGroupPrefix + object.Name,
-		fromHub:  spec.SubjectsFrom != v1alpha1.SubjectsFromMember,
-		all:      spec.AllClusters,
-		names:    sets.New(spec.ClusterNames...),
+		Name:       object.Name,
+		Revision:   Revision{object.UID, object.Generation},
+		source:     fleetBindingSource + object.Name,
+		group:      BindingGroupPrefix + object.Name,
+		fromHub:    spec.SubjectsFrom != v1alpha1.SubjectsFromMember,
+		all:        spec.AllClusters,
+		includeHub: spec.IncludeHub,
+		names:      sets.New(spec.ClusterNames...),
 	}
 	if spec.ExpiresAt != nil {
 		// The zero time stands for no expiry, so an expiry that early must not be read as one.
@@ -75,11 +75,27 @@ func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 		b.subjects = append(b.subjects, subjectOf(subject.Kind, subject.Namespace, subject.Name))
 	}
 	b.subjects = sortedSubjects(b.subjects)
+	b.groups = []string{b.group}
 	for i, role := range spec.Roles {
-		field := fmt.Sprintf("roles[%d].namespaceSelector", i)
-		b.roles = append(b.roles, fleetRole{role, b.parseSelector(field, role.NamespaceSelector)})
+		selector := b.parseSelector(fmt.Sprintf("roles[%d].namespaceSelector", i), role.NamespaceSelector)
+		for _, part := range expandPreset(role) {
+			b.addRole(newFleetRole(part, selector))
+		}
 	}
 	return b
+}
+
+func (b *FleetBinding) addRole(role *fleetRole) {
+	b.roles = append(b.roles, role)
+	if role.clusterWide {
+		b.groups = append(b.groups, role.group)
+	}
+	if role.selector != nil {
+		b.groups = append(b.groups, role.selectorGroup)
+	}
+	if len(role.namespaces) > 0 {
+		b.inNamespaces = append(b.inNamespaces, role)
+	}
 }
 
 // parseSelector returns nil for a selector that is absent, empty or invalid.
@@ -103,8 +119,20 @@ func (b *FleetBinding) Live(now time.Time) bool {
 	return b.ExpiresAt.IsZero() || now.Before(b.ExpiresAt)
 }
 
-// Reaches reports whether the binding picks a cluster.
+// Reaches reports whether the binding applies to a cluster.
 func (b *FleetBinding) Reaches(cluster Cluster) bool {
+	return b.matches(cluster) && !b.sparesHub(cluster)
+}
+
+// Skips reports whether the binding leaves a cluster out only because that is the hub.
+func (b *FleetBinding) Skips(cluster Cluster) bool { return b.sparesHub(cluster) && b.matches(cluster) }
+
+// sparesHub keeps a wide grant away from the hub, which holds every member's tokens.
+func (b *FleetBinding) sparesHub(cluster Cluster) bool {
+	return cluster.IsHub && b.fromHub && !b.includeHub && !b.names.Has(cluster.Name)
+}
+
+func (b *FleetBinding) matches(cluster Cluster) bool {
 	return b.all || b.names.Has(cluster.Name) || b.selector != nil && b.selector.Matches(cluster.Labels)
 }
 

@@ -147,7 +147,7 @@ var _ = Describe("A plan", func() {
 			}
 		}
 		plan := table.Roster(m1, now).Plan(inventory)
-		Expect(plan.Objects).To(HaveEach(HaveField("Name", v1alpha1.ImpersonatorName)))
+		Expect(plan.Objects).To(HaveEach(HaveField("Name", HavePrefix(v1alpha1.ImpersonatorName))))
 		Expect(plan.Problems).To(And(
 			HaveKeyWithValue("own", ConsistOf(HaveField("Reason", v1alpha1.ReasonSubjectIgnored))),
 			HaveKeyWithValue("taken", ConsistOf(HaveField("Reason", v1alpha1.ReasonNameConflict)))))

@@ -47,6 +47,11 @@ type Key struct {
 
 func (k Key) String() string { return k.Kind.String() + " " + path.Join(k.Namespace, k.Name) }
 
+// OfImpersonator reports whether the name is that of one of the impersonator's roles or bindings.
+func (k Key) OfImpersonator() bool {
+	return k.Name == v1alpha1.ImpersonatorName || strings.HasPrefix(k.Name, v1alpha1.ImpersonatorName+":")
+}
+
 // Compare orders keys by kind, namespace and name.
 func (k Key) Compare(other Key) int {
 	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))

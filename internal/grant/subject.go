@@ -15,6 +15,9 @@ import (
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
 
+// reservedPrefix begins every user and group that the gateway makes up.
+const reservedPrefix = "fleetauth:"
+
 // Subject is a user or a group. A ServiceAccount is the user that it authenticates as.
 type Subject struct {
 	Name    string
@@ -75,6 +78,8 @@ type Cluster struct {
 	Labels labels.Set
 	// Impersonator and Manager are the users whose tokens the Cluster holds.
 	Impersonator, Manager Subject
+	// IsHub says that the member is the hub itself.
+	IsHub bool
 }
 
 // ClusterOf reads a Cluster object.
@@ -83,6 +88,7 @@ func ClusterOf(cluster *v1alpha1.Cluster) Cluster {
 	return Cluster{
 		Name:         cluster.Name,
 		Labels:       cluster.Labels,
+		IsHub:        cluster.Status.IsHub,
 		Impersonator: User(serviceaccount.MakeUsername(impersonator.Namespace, impersonator.Name)),
 		Manager: User(cmp.Or(cluster.Status.Manager,
 			serviceaccount.MakeUsername(cluster.Spec.SecretRef.Namespace, v1alpha1.ManagerName))),
@@ -95,16 +101,20 @@ func FitsHeader(name string) bool {
 	return name != "" && strings.Trim(name, " ") == name && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-// reserved returns why a subject is never sent to a cluster, or "" if it may be.
+// reserved returns why a subject is never let into a cluster, or "" if it may be.
 func (t *Table) reserved(subject Subject, cluster Cluster) string {
+	return reserved(subject, t.operator, cluster)
+}
+
+func reserved(subject, operator Subject, cluster Cluster) string {
 	switch {
 	case !FitsHeader(subject.Name):
 		return "the name has a control character, or a space at one end"
-	case subject == t.operator:
+	case subject == operator:
 		return "it is the operator's account"
 	case subject == cluster.Impersonator || subject == cluster.Manager:
 		return "the Cluster holds this account's token"
-	case strings.HasPrefix(subject.Name, "fleetauth:"):
+	case strings.HasPrefix(subject.Name, reservedPrefix):
 		return "names that begin with fleetauth: are reserved"
 	case !strings.HasPrefix(subject.Name, "system:"):
 		return ""

@@ -198,11 +198,11 @@ func (t *Table) DeleteFleetBinding(name string) Reach {
 	return reach
 }
 
-// FleetBindingsOn returns the names of the FleetBindings that reach any of the clusters.
+// FleetBindingsOn returns the names of the FleetBindings that reach or skip any of the clusters.
 func (t *Table) FleetBindingsOn(clusters ...Cluster) []string {
 	var names []string
 	for name, b := range t.fleetBindings {
-		if slices.ContainsFunc(clusters, b.Reaches) {
+		if slices.ContainsFunc(clusters, b.matches) {
 			names = append(names, name)
 		}
 	}

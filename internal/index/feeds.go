@@ -100,9 +100,9 @@ func (x *Index) onCluster(object *v1alpha1.Cluster, deleted bool) Change {
 		delete(x.members, object.Name)
 		change.Gone = object.Name
 	}
-	// Deleting a Cluster that has a finalizer raises its generation. A write to the status is no news.
+	// Deleting a Cluster that has a finalizer raises its generation. Of the status, only isHub decides access.
 	if existed && !deleted && old.Object.UID == object.UID && old.Object.Generation == object.Generation &&
-		maps.Equal(old.Labels, next.Labels) && len(old.Object.Finalizers) <= len(object.Finalizers) {
+		old.IsHub == next.IsHub && maps.Equal(old.Labels, next.Labels) && len(old.Object.Finalizers) <= len(object.Finalizers) {
 		return Change{}
 	}
 	change.FleetBindings = x.table.FleetBindingsOn(old.Cluster, next.Cluster)

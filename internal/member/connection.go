@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/utils/lru"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
@@ -43,6 +45,7 @@ type Connection struct {
 	account string
 	pool    *pool
 	permits permits
+	users   userQueue
 }
 
 // address is everything that decides where a connection leads.
@@ -60,6 +63,7 @@ type pool struct {
 func newConnection(spec *v1alpha1.ClusterSpec, manager, impersonator *corev1.Secret, previous *Connection) (c *Connection, err error) {
 	account := spec.Impersonator()
 	c = &Connection{account: serviceaccount.MakeUsername(account.Namespace, account.Name)}
+	c.permits.answers, c.users.pace = lru.New(maxAnswers), rate.NewLimiter(rate.Every(userPeriod), userBurst)
 	if c.Manager, err = readCredential(manager); err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func emptyInventory() grant.Inventory {
 
 // ours includes anything with the impersonator's name, which belongs to fleetauth by contract.
 func ours(object grant.APIObject) bool {
-	return object.GetName() == v1alpha1.ImpersonatorName || v1alpha1.WrittenBy(object, v1alpha1.ByReconciler)
+	return grant.Key{Name: object.GetName()}.OfImpersonator() || v1alpha1.WrittenBy(object, v1alpha1.ByReconciler)
 }
 
 // newer reports whether one resource version is later than another. If they cannot be compared it

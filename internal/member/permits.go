@@ -4,33 +4,32 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-// reaskPeriod is the longest that an answer which lacks a name, or is in doubt, is reused.
-const reaskPeriod = time.Second
+const (
+	// reaskPeriod is the longest that an answer which lacks a name is reused.
+	reaskPeriod = time.Second
+	// maxAnswers bounds the cache of one member.
+	maxAnswers = 1024
+)
 
-// permits remembers what the member says that the impersonator may be. The member is asked, and not
-// the reconciler, so that the answer is right on every replica and with no leader at all.
+// permits caches what the member says that the impersonator may be. The member is asked, and not
+// the reconciler, so that the answer is right on every replica and with no leader at all. It is no
+// source of rights: too little in it narrows a request, and too much makes the member refuse one.
 type permits struct {
-	mu sync.Mutex
-	// ServiceAccounts are allowed by a Role, so there is an answer for each namespace.
-	byNamespace map[string]*permit
-	byBinding   map[string]*pruning
-}
-
-type permit struct {
-	turn   turn
-	answer atomic.Pointer[answer]
+	// answers holds the users and groups under "", and each namespace's ServiceAccounts under its name.
+	answers *lru.Cache
+	asking  singleflight.Group
 }
 
 type answer struct {
@@ -38,93 +37,92 @@ type answer struct {
 	revision uint64
 	// since is when this revision was first asked about.
 	since, askedAt time.Time
-	doubted        atomic.Bool
 }
 
-func (p *permits) of(identity grant.Identity) (*permit, string) {
-	namespace := cmp.Or(grant.User(identity.User).RBAC().Namespace, metav1.NamespaceDefault)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.byNamespace == nil {
-		p.byNamespace = map[string]*permit{}
-	}
-	if p.byNamespace[namespace] == nil {
-		p.byNamespace[namespace] = &permit{turn: make(turn, 1)}
-	}
-	return p.byNamespace[namespace], namespace
+func (p *permits) get(namespace string) *answer {
+	cached, _ := p.answers.Get(namespace)
+	a, _ := cached.(*answer)
+	return a
 }
 
-// serves reports whether an answer can be used for an identity. One that lacks a name is soon asked
-// for again, since the reconciler is probably writing it, and less often the longer it stays away.
-func (a *answer) serves(identity grant.Identity, revision uint64) bool {
-	if a == nil || a.revision < revision {
-		return false
-	}
-	lacks := func(group string) bool { return !a.allowed.Has(grant.Group(group)) }
-	if !a.allowed.Has(grant.User(identity.User)) || slices.ContainsFunc(identity.Groups, lacks) {
-		return time.Since(a.askedAt) < min(reaskPeriod, a.askedAt.Sub(a.since)/4)
-	}
-	return !a.doubted.Load() || time.Since(a.askedAt) < reaskPeriod
+// recent reports whether an answer that lacks a name can be reused. The reconciler is probably writing
+// that name, so the member is asked again soon, and less often the longer the name stays away.
+func (a *answer) recent(revision uint64) bool {
+	return a.revision >= revision && time.Since(a.askedAt) < min(reaskPeriod, a.askedAt.Sub(a.since)/4)
 }
 
-// Narrow returns the part of a decision's identity that the member is ready for, and whether any is
-// left. Revision must grow whenever the grants on the member change.
-func (c *Connection) Narrow(ctx context.Context, cluster grant.Cluster, decision grant.Decision, revision uint64) (grant.Identity, bool, error) {
-	identity := decision.Identity
-	for _, binding := range decision.FleetBindings {
-		if pruned, failure := c.pruned(ctx, cluster, binding); failure != nil {
-			return grant.Identity{}, false, failure
-		} else if !pruned {
-			identity.Groups = slices.DeleteFunc(slices.Clone(identity.Groups), func(group string) bool { return group == grant.BindingGroupPrefix+binding.Name })
+// Permitted returns a function that says which names of a caller's identity the member lets the
+// impersonator be. Revision must grow whenever the grants on the member change.
+func (c *Connection) Permitted(ctx context.Context, caller string, identity grant.Identity, revision uint64) (func(grant.Subject) bool, error) {
+	user := grant.User(identity.User)
+	namespace := user.RBAC().Namespace
+	general, err := c.answer(ctx, "", revision, func(allowed sets.Set[grant.Subject]) bool {
+		// AddUser sees to a prefixed name.
+		hasUser := namespace != "" || allowed.Has(user) || identity.User != caller && allowed.Has(grant.User(grant.GroupMember))
+		return hasUser && !slices.ContainsFunc(identity.Groups, func(group string) bool { return !allowed.Has(grant.Group(group)) })
+	})
+	if err != nil {
+		return nil, err
+	} else if namespace == "" {
+		return general.Has, nil
+	}
+	accounts, err := c.answer(ctx, namespace, revision, func(allowed sets.Set[grant.Subject]) bool { return allowed.Has(user) })
+	return func(subject grant.Subject) bool { return general.Has(subject) || accounts.Has(subject) }, err
+}
+
+// Refused drops the answers that said that the impersonator could be an identity.
+func (c *Connection) Refused(identity grant.Identity) {
+	c.permits.answers.Remove("")
+	c.permits.answers.Remove(grant.User(identity.User).RBAC().Namespace)
+}
+
+func (c *Connection) answer(ctx context.Context, namespace string, revision uint64, complete func(sets.Set[grant.Subject]) bool) (sets.Set[grant.Subject], error) {
+	cached := c.permits.get(namespace)
+	if cached != nil && (complete(cached.allowed) || cached.recent(revision)) {
+		return cached.allowed, nil
+	}
+	fresh, err := c.ask(ctx, namespace, revision)
+	if a := cmp.Or(fresh, cached); a != nil {
+		return a.allowed, nil
+	}
+	return nil, err
+}
+
+// ask returns an answer that is newer than the call. Callers share one request, which none of them can cancel.
+func (c *Connection) ask(ctx context.Context, namespace string, revision uint64) (*answer, error) {
+	for arrived := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case result := <-c.permits.asking.DoChan(namespace, func() (any, error) { return c.review(context.WithoutCancel(ctx), namespace, revision) }):
+			if a, _ := result.Val.(*answer); result.Err != nil || !a.askedAt.Before(arrived) {
+				return a, result.Err
+			}
 		}
 	}
-	p, namespace := c.permits.of(identity)
-	a := p.answer.Load()
-	if !a.serves(identity, revision) {
-		var failure *Failure
-		if a, failure = c.ask(ctx, p, namespace, revision); failure != nil {
-			return grant.Identity{}, false, failure
-		}
-	}
-	narrowed, left := identity.Within(a.allowed.Has)
-	return narrowed, left, nil
 }
 
-// Doubt notes that the member refused a request that was sent as an identity. The cause may be that
-// the impersonator has lost a right.
-func (c *Connection) Doubt(identity grant.Identity) {
-	p, _ := c.permits.of(identity)
-	if a := p.answer.Load(); a != nil {
-		a.doubted.Store(true)
-	}
-}
-
-func (c *Connection) ask(ctx context.Context, p *permit, namespace string, revision uint64) (*answer, *Failure) {
-	const doing = "asking what the impersonator may do"
-	arrived := time.Now()
+func (c *Connection) review(ctx context.Context, namespace string, revision uint64) (*answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	if err := p.turn.take(ctx); err != nil {
-		return nil, c.explain(c.Impersonator, doing, err)
-	}
-	defer p.turn.release()
-	previous := p.answer.Load()
-	if previous != nil && previous.revision >= revision && previous.askedAt.After(arrived) {
-		return previous, nil
-	}
 	a := &answer{allowed: sets.New[grant.Subject](), revision: revision, askedAt: time.Now()}
 	a.since = a.askedAt
-	if previous != nil && previous.revision >= revision {
+	if previous := c.permits.get(namespace); previous != nil && previous.revision >= revision {
 		a.revision, a.since = previous.revision, previous.since
 	}
-	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
+	// A review needs a namespace. In kube-system no tenant can add rules to the answer.
+	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, metav1.NamespaceSystem)}}
 	err := c.Impersonator.client.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews").Body(review).Do(ctx).Into(review)
 	if err != nil {
-		return nil, c.explain(c.Impersonator, doing, err)
+		return nil, c.explain(c.Impersonator, "asking what the impersonator may do", err)
 	}
 	for _, rule := range review.Status.ResourceRules {
-		a.allowed.Insert(grant.Impersonable(namespace, []rbacv1.PolicyRule{{Verbs: rule.Verbs, Resources: rule.Resources, ResourceNames: rule.ResourceNames}})...)
+		for _, subject := range grant.Impersonable(namespace, []rbacv1.PolicyRule{{Verbs: rule.Verbs, Resources: rule.Resources, ResourceNames: rule.ResourceNames}}) {
+			if subject.RBAC().Namespace == namespace {
+				a.allowed.Insert(subject)
+			}
+		}
 	}
-	p.answer.Store(a)
+	c.permits.answers.Add(namespace, a)
 	return a, nil
 }

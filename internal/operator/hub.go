@@ -28,6 +28,8 @@ import (
 // hub is everything that follows the hub on every replica.
 type hub struct {
 	manager.Manager
+	// identity is the UID of the hub's kube-system namespace.
+	identity string
 	contact  *index.Contact
 	index    *index.Index
 	registry *member.Registry
@@ -61,6 +63,11 @@ func connect(ctx context.Context, config *rest.Config, options Options) (*hub, e
 	if err != nil {
 		return nil, err
 	}
+	var system corev1.Namespace
+	if err := uncached.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+		return nil, fmt.Errorf("reading the hub's identity: %w; apply this version's manifests", err)
+	}
+	h.identity = string(system.UID)
 	h.registry, h.keeper = member.NewRegistry(uncached), pki.NewKeeper(uncached, options.Namespace)
 	if h.index, err = index.New(ctx, h.GetCache(), h.contact, options.Namespace); err != nil {
 		return nil, fmt.Errorf("%w; is config/default applied?", err)

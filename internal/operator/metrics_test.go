@@ -22,12 +22,6 @@ import (
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
 
-func needs(tool string) {
-	if _, err := exec.LookPath(tool); err != nil {
-		Skip(tool + " is not installed; Debian's package prometheus has it")
-	}
-}
-
 var _ = Describe("The operator's metrics", func() {
 	var replica *testfleet.Operator
 	var scraper *rest.Config
@@ -80,7 +74,7 @@ var _ = Describe("The operator's metrics", func() {
 	})
 
 	It("are scraped by a real Prometheus, which verifies the certificate", func() {
-		needs("prometheus")
+		Needs("prometheus", "prometheus")
 		dir, address := GinkgoT().TempDir(), testfleet.Loopback(testfleet.FreePort())
 		job := func(name, serverName string) string {
 			return fmt.Sprintf("- {job_name: %s, scheme: https, authorization: {credentials: %s}, tls_config: {ca_file: ca.crt, server_name: %s}, static_configs: [{targets: [%q]}]}\n",
@@ -95,7 +89,7 @@ var _ = Describe("The operator's metrics", func() {
 	})
 
 	It("have alert rules that pass promtool, and name only series that exist", func() {
-		needs("promtool")
+		Needs("promtool", "prometheus")
 		var rule struct{ Spec json.RawMessage }
 		Expect(yaml.Unmarshal(Must(os.ReadFile(filepath.Join(testfleet.Root(), "config", "prometheus", "rules.yaml"))), &rule)).To(Succeed())
 		file := filepath.Join(GinkgoT().TempDir(), "rules.json")

@@ -51,11 +51,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	series := h.metrics(ctx)
-	door := gateway.New(gateway.Config{
+	proxy := gateway.New(gateway.Config{
 		Hub: delegation, Index: h.index, Registry: h.registry, Metrics: series, Audit: options.Audit, Clock: options.Clock, Limits: options.Limits,
 	})
 	fleet := controllers.Fleet{
-		Hub: h.GetClient(), Index: h.index, Registry: h.registry, Events: h.GetEventRecorder("fleetauth"), Metrics: series, Clock: options.Clock,
+		Hub: h.GetClient(), HubIdentity: h.identity, Index: h.index, Registry: h.registry, Events: h.GetEventRecorder("fleetauth"), Metrics: series, Clock: options.Clock,
 	}
 	reconcile := func(ctx context.Context) error { return controllers.Run(ctx, fleet) }
 	err = errors.Join(
@@ -66,10 +66,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 			h.start(ctx)
 			delegation.Start(ctx)
 			group.Go(func() error {
-				door.Patrol(ctx)
+				proxy.Revalidate(ctx)
 				return nil
 			})
-			group.Go(func() error { return h.serve(ctx, options.GatewayAddress, door) })
+			group.Go(func() error { return h.serve(ctx, options.GatewayAddress, proxy) })
 			if options.MetricsAddress != "0" {
 				group.Go(func() error { return h.serve(ctx, options.MetricsAddress, delegation.Guard(metricsHandler(series))) })
 			}

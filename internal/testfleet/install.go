@@ -24,7 +24,7 @@ func (c *Cluster) Install(ctx context.Context, gatewayPort int) error {
 }
 
 func (c *Cluster) install(ctx context.Context, gatewayPort int, source string) error {
-	if _, err := c.Kubectl(ctx, "", "apply", "--server-side", source); err != nil {
+	if _, err := c.Kubectl(ctx, "", "apply", "--server-side", "--force-conflicts", source); err != nil {
 		return err
 	}
 	if err := c.PointGatewayAt(ctx, v1alpha1.DefaultNamespace, gatewayPort); err != nil {

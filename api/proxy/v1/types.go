@@ -40,9 +40,9 @@ type Access struct {
 	Verbs []string `json:"verbs"`
 	// User is the name that the member sees.
 	User string `json:"user"`
-	// Groups are the groups that are sent.
+	// Groups are the groups that are sent with a request that is in no namespace.
 	Groups []string `json:"groups,omitempty"`
-	// DroppedGroups are the caller's groups that no grant names.
+	// DroppedGroups are the caller's groups that are not sent, because no RBAC grant names them.
 	DroppedGroups []string `json:"droppedGroups,omitempty"`
 	// Bindings are the grants that match, each as Kind/name.
 	Bindings []string `json:"bindings"`

@@ -245,6 +245,11 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              isHub:
+                description: |-
+                  IsHub says that the member is the hub itself. A FleetBinding for hub subjects then reaches it
+                  only through clusterNames, or with includeHub.
+                type: boolean
               kubernetesVersion:
                 description: KubernetesVersion is the version of the member's API
                   server.

@@ -132,6 +132,11 @@ spec:
                 format: date-time
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
+              includeHub:
+                description: |-
+                  IncludeHub lets allClusters or clusterSelector pick the hub, if that is its own member. The hub
+                  holds every member's tokens, so hub subjects otherwise reach it only through clusterNames.
+                type: boolean
               roles:
                 description: Roles are the rights to bind in each member. At least
                   one is needed.
@@ -470,6 +475,10 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              skippedHub:
+                description: SkippedHub names the Cluster that matches, but is left
+                  out because it is the hub.
+                type: string
             type: object
         required:
         - spec

@@ -66,6 +66,22 @@ func Unique(prefix string) string {
 	return fmt.Sprintf("%s-%d-%d", prefix, GinkgoRandomSeed()%1000, serial.Add(1))
 }
 
+// Numbered returns so many names with one prefix.
+func Numbered(prefix string, count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprintf("%s-%d", prefix, i)
+	}
+	return names
+}
+
+// Needs skips a spec, saying so, unless a program is installed.
+func Needs(program, debianPackage string) {
+	if _, err := exec.LookPath(program); err != nil {
+		Skip(program + " is not installed; Debian's package " + debianPackage + " has it")
+	}
+}
+
 // StartFleet starts a hub and members.
 func StartFleet(hub testfleet.ServerOptions, members ...testfleet.ServerOptions) *testfleet.Fleet {
 	GinkgoHelper()
