@@ -25,6 +25,8 @@ jobs:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
+        # e2e/upgrade builds the last release from the history.
+        fetch-depth: 0
     - uses: actions/setup-go@v5
       with:
         go-version: 1.26.x
@@ -38,7 +40,7 @@ jobs:
         key: go-${{ matrix.target }}-${{ hashFiles('**/go.sum') }}
         restore-keys: go-${{ matrix.target }}-
     - if: matrix.target == 'test'
-      run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus
+      run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus nginx-light
     - run: make ${{ matrix.target }}
     - if: failure() && matrix.target == 'e2e-kind'
       uses: actions/upload-artifact@v4
