@@ -1,6 +1,6 @@
 // Command bench measures the gateway and the reconciler, and prints the tables of docs/performance.md.
 //
-// With the argument "gateway" or "scale" it runs that part alone.
+// With the argument "gateway", "namespaces" or "scale" it runs that part alone.
 package main
 
 import (
@@ -44,13 +44,16 @@ func run(ctx context.Context, args []string) (err error) {
 		return serveFloor(args[1], args[2], args[3])
 	case "gateway":
 		benchGateway(ctx)
+	case "namespaces":
+		benchNamespaces(ctx)
 	case "scale":
 		benchScale(ctx)
 	case "":
 		benchGateway(ctx)
+		benchNamespaces(ctx)
 		benchScale(ctx)
 	default:
-		return fmt.Errorf("unknown part %q; give gateway, scale or nothing", args[0])
+		return fmt.Errorf("unknown part %q; give gateway, namespaces, scale or nothing", args[0])
 	}
 	return nil
 }

@@ -84,6 +84,7 @@ func walkThrough(ctx context.Context, t *terminal) {
 	t.apply(ctx, fleetBinding)
 	t.expect(ctx, "kubectl get fleetbindings", "True")
 	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces", "kube-system")
+	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig auth whoami", "fleetauth:user:dana")
 	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig create configmap trial", `cannot create resource "configmaps"`)
 	t.expect(ctx, "kubectl --kubeconfig=dana-de01.kubeconfig get --raw /api", "(Forbidden)")
 }
