@@ -36,12 +36,13 @@ demo: control-plane build ## Start a hub and two members, and walk through them;
 test: control-plane build bin/helm ## Run the unit, controller and e2e suites with the race detector
 	CGO_ENABLED=1 go test -race -count=1 -p 2 -timeout 45m ./...
 
-test-long: control-plane build bin/helm ## Run the suites with their long specs, and fuzz for a minute
+test-long: control-plane build bin/helm ## Run the suites with their long specs, and fuzz
 	LONG=1 CGO_ENABLED=1 go test -race -count=1 -p 2 -timeout 90m ./controllers ./internal/gateway ./internal/operator
 	go test ./internal/gateway -run '^$$' -fuzz FuzzPath -fuzztime 30s
 	go test ./internal/gateway -run '^$$' -fuzz FuzzHeaders -fuzztime 30s
+	go test ./internal/member -run '^$$' -fuzz FuzzAnswers -fuzztime 30s
 
-bench: control-plane build ## Measure speed and memory; BENCH=gateway, namespaces or scale runs one part
+bench: control-plane build ## Measure speed and memory; BENCH=gateway, namespaces, removal or scale runs one part
 	go build -o bin/ ./hack/bench
 	@exec bin/bench $(BENCH)
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -49,6 +51,8 @@ func run() error {
 		return errors.New("--max-stream-age, --max-requests-per-member and --max-streams-per-member must be above zero")
 	}
 
+	// A closed standard output must be an error that closes the gateway, and not the end of the process.
+	signal.Ignore(syscall.SIGPIPE)
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 	logger := logr.FromSlogHandler(slog.Default().Handler())
 	ctrl.SetLogger(logger)

@@ -17,29 +17,26 @@ import (
 const labelled = "the roles and bindings labelled " + v1alpha1.ManagedBy + "=" + v1alpha1.ByReconciler
 
 // finalize lets a deleted Cluster go once the member has confirmed that its RBAC is gone.
-func (r *ClusterReconciler) finalize(ctx context.Context, p *pass) error {
-	p.state.stopMonitor()
-	if !controllerutil.ContainsFinalizer(p.cluster, v1alpha1.ClusterFinalizer) {
-		return nil
-	}
+func (r *ClusterReconciler) finalize(ctx context.Context, c *cluster) (result, error) {
+	c.stopMonitor()
 	var err error
 	switch {
-	case p.cluster.Status.Identity == "":
+	case !controllerutil.ContainsFinalizer(c, v1alpha1.ClusterFinalizer):
+	case c.Status.Identity == "":
 		// Nothing is written before an identity is recorded.
-	case p.cluster.Spec.Suspend:
-		r.event(p.cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended, so the member keeps "+r.leftovers(ctx, p.cluster))
+	case c.Spec.Suspend:
+		r.event(c.Cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended, so the member keeps "+r.staleObjects(ctx, c.Cluster))
 	default:
-		err = r.clear(ctx, p.cluster)
+		err = r.clear(ctx, c.Cluster)
 	}
 	if failure := (*member.Failure)(nil); errors.As(err, &failure) {
 		stuck := *failure
 		stuck.Message = "the member's RBAC is not removed yet (to let go and leave it there, set spec.suspend): " + failure.Message
-		r.recordOutcomes(p, &stuck)
-		return errors.Join(r.publish(ctx, p, &stuck), failure)
+		return result{stage: blocked, failure: &stuck, retry: true}, nil
 	} else if err != nil {
-		return err
+		return result{}, err
 	}
-	return r.editFinalizer(ctx, p.cluster, controllerutil.RemoveFinalizer)
+	return result{stage: released}, r.editFinalizer(ctx, c, controllerutil.RemoveFinalizer)
 }
 
 func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster) error {
@@ -65,7 +62,7 @@ func (r *ClusterReconciler) reportAbandoned(cluster *v1alpha1.Cluster, identity 
 	r.event(cluster, corev1.EventTypeWarning, "LeftInMember", fmt.Sprintf("the former member, whose identity is %s, keeps %s", identity, labelled))
 }
 
-func (r *ClusterReconciler) leftovers(ctx context.Context, cluster *v1alpha1.Cluster) string {
+func (r *ClusterReconciler) staleObjects(ctx context.Context, cluster *v1alpha1.Cluster) string {
 	// A Cluster is often suspended because its member is dead, so the list is not waited for.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -73,7 +70,7 @@ func (r *ClusterReconciler) leftovers(ctx context.Context, cluster *v1alpha1.Clu
 	if err != nil {
 		return labelled
 	}
-	deletions, failure := connection.Leftovers(ctx)
+	deletions, failure := connection.StaleObjects(ctx)
 	if failure != nil {
 		return labelled
 	}
@@ -81,5 +78,5 @@ func (r *ClusterReconciler) leftovers(ctx context.Context, cluster *v1alpha1.Clu
 	for i, deletion := range deletions {
 		keys[i] = deletion.Key
 	}
-	return fmt.Sprintf("%s: %v", labelled, keys)
+	return connection.Redact(fmt.Sprintf("%s: %v", labelled, keys))
 }

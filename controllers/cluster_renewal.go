@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,44 +16,82 @@ import (
 	"github.com/fleetauth/fleetauth/internal/member"
 )
 
-const renewalRetry = time.Minute
+// renewalPause is the least time between two tries, whatever tokens the member issues.
+const renewalPause = time.Minute
 
-func tokenExpiry(connection *member.Connection) *metav1.Time {
-	if first := grant.Earliest(connection.Manager.ExpiresAt, connection.Impersonator.ExpiresAt); !first.IsZero() {
+type renewalState int
+
+const (
+	// renewalUnknown leaves the condition as it is: the tokens cannot be read, or are being replaced.
+	renewalUnknown renewalState = iota
+	// renewalNotOurs is for tokens that join did not store, or that do not expire.
+	renewalNotOurs
+	renewalScheduled
+	renewalFailed
+)
+
+// renewal says how the renewal of a Cluster's tokens stands.
+type renewal struct {
+	state renewalState
+	// cause says why it failed.
+	cause string
+	// next is when to look again; zero for never.
+	next time.Time
+}
+
+func tokenExpiry(tokens *member.Tokens) *metav1.Time {
+	if first := grant.Earliest(tokens.Manager.ExpiresAt, tokens.Impersonator.ExpiresAt); !first.IsZero() {
 		return &metav1.Time{Time: first}
 	}
 	return nil
 }
 
 // renew replaces each token that is due. The old one stays valid, so no request or stream notices.
-func (r *ClusterReconciler) renew(ctx context.Context, p *pass) {
-	manager, impersonator := p.connection.Manager, p.connection.Impersonator
-	due, now := grant.Earliest(manager.RenewAt, impersonator.RenewAt), r.Clock.Now()
-	switch {
-	case due.IsZero():
-		meta.RemoveStatusCondition(&p.cluster.Status.Conditions, v1alpha1.ConditionTokensRenewed)
-	case now.Before(due):
-		p.set(v1alpha1.ConditionTokensRenewed, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "the next renewal is at "+due.UTC().Format(time.RFC3339))
-		p.wakeBy(due)
-	case now.Before(p.state.nextRenewal):
-		p.wakeBy(p.state.nextRenewal)
-	default:
-		err := errors.Join(
-			r.renewToken(ctx, p, manager, p.roster.Cluster.Manager.Name, now),
-			r.renewToken(ctx, p, impersonator, p.roster.Cluster.Impersonator.Name, now))
-		if err != nil {
-			p.renewalFailed(err.Error())
-			p.state.nextRenewal = now.Add(renewalRetry)
-			p.wakeBy(p.state.nextRenewal)
+// It needs only the manager's token, so it also replaces an impersonator's that has expired.
+func (r *ClusterReconciler) renew(ctx context.Context, c *cluster, health *member.Health, usable bool) renewal {
+	if health.Tokens == nil {
+		return renewal{}
+	}
+	manager, impersonator, now := health.Tokens.Manager, health.Tokens.Impersonator, r.Clock.Now()
+	impersonatorDue := impersonator.RenewAt
+	if failure := health.Failure; failure != nil && failure.Rejected == impersonator && health.Manager != "" {
+		if usable = true; failure.Reason == v1alpha1.ReasonTokenExpired && !impersonatorDue.IsZero() {
+			impersonatorDue = now
 		}
 	}
+	last := c.lastRenewal.Load()
+	switch due := grant.Earliest(manager.RenewAt, impersonatorDue); {
+	case due.IsZero():
+		return renewal{state: renewalNotOurs}
+	case now.Before(due):
+		return renewal{state: renewalScheduled, next: due}
+	case !usable:
+		return renewal{state: renewalFailed, cause: "the Cluster is not Ready"}
+	case last != nil && (last.next.IsZero() || now.Before(last.next)):
+		return *last
+	}
+	// A member that is slow to issue a token must not hold up a revocation.
+	c.lastRenewal.Store(&renewal{})
+	object, connection := c.DeepCopy(), c.monitor.Connection
+	r.running.Go(func() {
+		done := renewal{next: now.Add(renewalPause)}
+		err := errors.Join(
+			r.renewToken(ctx, object, connection, manager, health.Manager, manager.RenewAt, now),
+			r.renewToken(ctx, object, connection, impersonator, grant.ClusterOf(object).Impersonator.Name, impersonatorDue, now))
+		if err != nil {
+			done.state, done.cause = renewalFailed, err.Error()
+		}
+		c.lastRenewal.Store(&done)
+		r.queue.Add(object.Name)
+	})
+	return renewal{}
 }
 
-func (r *ClusterReconciler) renewToken(ctx context.Context, p *pass, credential *member.Credential, user string, now time.Time) error {
-	if credential.RenewAt.IsZero() || now.Before(credential.RenewAt) {
+func (r *ClusterReconciler) renewToken(ctx context.Context, cluster *v1alpha1.Cluster, connection *member.Connection, credential *member.Credential, user string, due, now time.Time) error {
+	if due.IsZero() || now.Before(due) {
 		return nil
 	}
-	token, err := p.connection.Renew(ctx, credential, user)
+	token, err := connection.Renew(ctx, credential, user)
 	if err != nil {
 		return err
 	}
@@ -72,24 +109,7 @@ func (r *ClusterReconciler) renewToken(ctx context.Context, p *pass, credential 
 	}
 	r.Registry.SecretChanged(credential.Secret)
 	if err == nil {
-		r.event(p.cluster, corev1.EventTypeNormal, "TokenRenewed", fmt.Sprintf("renewed the token in Secret %s", credential.Secret))
+		r.event(cluster, corev1.EventTypeNormal, "TokenRenewed", fmt.Sprintf("renewed the token in Secret %s", credential.Secret))
 	}
 	return nil
-}
-
-// noteOverdueRenewal reports a renewal that cannot even be tried, because the member is not usable.
-func (r *ClusterReconciler) noteOverdueRenewal(p *pass) {
-	if p.connection == nil {
-		return
-	}
-	if due := grant.Earliest(p.connection.Manager.RenewAt, p.connection.Impersonator.RenewAt); due.IsZero() || r.Clock.Now().Before(due) {
-		p.wakeBy(due)
-	} else {
-		p.renewalFailed("the Cluster is not Ready")
-	}
-}
-
-func (p *pass) renewalFailed(cause string) {
-	p.set(v1alpha1.ConditionTokensRenewed, metav1.ConditionFalse, v1alpha1.ReasonRenewalFailed, fmt.Sprintf(
-		"%s; mend that before the token expires at %s, or run `kubectl fleetauth join` again", cause, tokenExpiry(p.connection).UTC().Format(time.RFC3339)))
 }

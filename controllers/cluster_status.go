@@ -2,6 +2,8 @@ package controllers
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,53 +18,100 @@ import (
 var checks = []struct{ condition, passed string }{
 	{v1alpha1.ConditionCredentialsValid, "the member accepts both tokens"},
 	{v1alpha1.ConditionReachable, "the member answers"},
+	{v1alpha1.ConditionSupported, "the member enforces RBAC"},
 	{v1alpha1.ConditionSynced, "the member's RBAC matches the grants"},
 }
 
-// publish derives the conditions from a pass's failure, and writes the status if it has changed.
-func (r *ClusterReconciler) publish(ctx context.Context, p *pass, failure *member.Failure) error {
-	status := &p.cluster.Status
-	status.ObservedGeneration = p.cluster.Generation
+// verdict returns what keeps the Cluster from being Ready, if anything. While writes have only just
+// begun the status stands, and it returns when to ask again.
+func (res result) verdict() (_ *member.Failure, askAgain time.Time) {
+	if res.stage != planned {
+		return res.failure, time.Time{}
+	}
+	for _, failed := range res.progress.Failed {
+		// An object that a FleetBinding could not add is that FleetBinding's failure alone.
+		if failed.Change.FleetBinding == "" || failed.Change.ResourceVersion != "" {
+			return failed.Failure, time.Time{}
+		}
+	}
+	if err := res.progress.Plan.OverLimit; err != nil {
+		return notSynced(v1alpha1.ReasonTooManySubjects, fmt.Sprintf("%v; subjects are removed but none is added, so grant groups instead of users, or use FleetBindings", err)), time.Time{}
+	}
+	since := res.progress.PendingSince
+	switch {
+	case since.IsZero():
+		return nil, time.Time{}
+	case time.Since(since) < member.FailureThreshold:
+		return nil, since.Add(member.FailureThreshold)
+	}
+	return notSynced(v1alpha1.ReasonProgressing, "the member's RBAC is being written"), time.Time{}
+}
+
+// updateStatus derives the conditions from a failure, or from none, and writes the status if it has changed.
+func (r *ClusterReconciler) updateStatus(ctx context.Context, c *cluster, failure *member.Failure, tokens renewal) error {
+	status := &c.Status
+	status.ObservedGeneration = c.Generation
+	set := func(condition string, value metav1.ConditionStatus, reason, message string) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: condition, Status: value, Reason: reason, Message: message, ObservedGeneration: c.Generation})
+	}
 	for _, check := range checks {
 		switch {
 		case failure != nil && failure.Condition == check.condition:
-			p.set(check.condition, metav1.ConditionFalse, failure.Reason, failure.Message)
+			set(check.condition, metav1.ConditionFalse, failure.Reason, failure.Message)
 		case failure == nil || failure.Condition == v1alpha1.ConditionSynced:
-			p.set(check.condition, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, check.passed)
+			set(check.condition, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, check.passed)
 		default:
-			p.set(check.condition, metav1.ConditionUnknown, v1alpha1.ReasonNotChecked, "see the condition "+failure.Condition)
+			set(check.condition, metav1.ConditionUnknown, v1alpha1.ReasonNotChecked, "see the condition "+failure.Condition)
 		}
 	}
-	switch {
-	case failure != nil:
-		p.set(v1alpha1.ConditionReady, metav1.ConditionFalse, failure.Reason, failure.Message)
-	case meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionTokensRenewed):
-		p.set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "in sync, but its tokens are not being renewed: see the condition TokensRenewed")
-	default:
-		p.set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "in sync")
+	healthy := "in sync"
+	switch tokens.state {
+	case renewalUnknown:
+	case renewalNotOurs:
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionTokensRenewed)
+	case renewalScheduled:
+		set(v1alpha1.ConditionTokensRenewed, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "the next renewal is at "+tokens.next.UTC().Format(time.RFC3339))
+	case renewalFailed:
+		healthy = "in sync, but its tokens are not being renewed: see the condition TokensRenewed"
+		set(v1alpha1.ConditionTokensRenewed, metav1.ConditionFalse, v1alpha1.ReasonRenewalFailed, fmt.Sprintf(
+			"%s; fix that before the token expires at %s, or run `kubectl fleetauth join` again", tokens.cause, status.TokenExpiry.UTC().Format(time.RFC3339)))
+	}
+	if failure != nil {
+		set(v1alpha1.ConditionReady, metav1.ConditionFalse, failure.Reason, failure.Message)
+	} else {
+		set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, healthy)
 	}
 	// The cache may not show the last write yet. If that differs, the update finds the cache behind.
-	if equality.Semantic.DeepEqual(status, p.published) && (p.state.written == nil || equality.Semantic.DeepEqual(status, p.state.written)) {
+	if equality.Semantic.DeepEqual(status, c.stored) && (c.written == nil || equality.Semantic.DeepEqual(status, c.written)) {
 		return nil
 	}
-	if err := r.Hub.Status().Update(ctx, p.cluster); err != nil {
+	if err := r.Hub.Status().Update(ctx, c.Cluster); err != nil {
 		return err
 	}
-	p.state.written = status.DeepCopy()
-	if left := p.published.Identity; left != "" && status.Identity == "" {
-		r.reportAbandoned(p.cluster, left)
+	c.written = status.DeepCopy()
+	if left := c.stored.Identity; left != "" && status.Identity == "" {
+		r.reportAbandoned(c.Cluster, left)
 	}
-	r.announce(p.cluster, p.published.Conditions, status.Conditions, v1alpha1.ConditionReady)
-	if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionTokensRenewed) {
-		r.announce(p.cluster, p.published.Conditions, status.Conditions, v1alpha1.ConditionTokensRenewed)
+	r.announce(c.Cluster, c.stored.Conditions, status.Conditions, v1alpha1.ConditionReady)
+	if tokens.state == renewalFailed {
+		r.announce(c.Cluster, c.stored.Conditions, status.Conditions, v1alpha1.ConditionTokensRenewed)
 	}
 	return nil
 }
 
-func (p *pass) set(condition string, status metav1.ConditionStatus, reason, message string) {
-	meta.SetStatusCondition(&p.cluster.Status.Conditions, metav1.Condition{
-		Type: condition, Status: status, Reason: reason, Message: message, ObservedGeneration: p.cluster.Generation,
-	})
+// recordWrites reports repaired drift, and how long the member took to catch up with the hub.
+func (r *ClusterReconciler) recordWrites(c *cluster, progress *member.Progress) {
+	if repaired := progress.Repaired; len(repaired) > 0 {
+		r.Metrics.DriftRepairs.WithLabelValues(c.Name).Add(float64(len(repaired)))
+		r.event(c.Cluster, corev1.EventTypeWarning, "DriftRepaired", c.monitor.Connection.Redact(fmt.Sprintf("put back what was changed in the member: %v", repaired)))
+	}
+	if c.wrote = c.wrote || progress.Wrote; len(progress.Pending)+len(progress.Failed) > 0 {
+		return
+	}
+	if changedAt := c.changedAt.Swap(nil); changedAt != nil && c.wrote {
+		r.Metrics.Propagation.Observe(time.Since(*changedAt).Seconds())
+	}
+	c.wrote = false
 }
 
 // announce records an Event if a condition's reason has changed.

@@ -11,8 +11,8 @@ import (
 // watch queues a Cluster when it, a grant on it, one of its Secrets or its member changes.
 func (r *ClusterReconciler) watch(ctx context.Context, q queue) error {
 	r.queue = q
-	r.monitor = func(name string, connection *member.Connection, wasReachable bool) *member.Monitor {
-		return member.StartMonitor(ctx, connection, wasReachable, func() { q.Add(name) })
+	r.startMonitor = func(name string, connection *member.Connection, wasReachable bool) *member.Monitor {
+		return member.StartMonitor(ctx, &r.running, connection, wasReachable, func(after time.Duration) { q.AddAfter(name, after) })
 	}
 	r.Registry.OnChange(q.Add)
 	r.Index.Subscribe(ctx, func(change index.Change) {

@@ -48,7 +48,7 @@ type Fleet struct {
 }
 
 const (
-	// A worker waits on one member at a time, so a hung member holds one. There are enough for a
+	// A worker waits on a member only to clear it. There are enough for a
 	// large fleet's share of them to hang at once.
 	clusterWorkers      = 1024
 	fleetBindingWorkers = 8
@@ -68,12 +68,12 @@ func Run(ctx context.Context, fleet Fleet) error {
 	if err := fleet.Hub.List(ctx, &known, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	results := newOutcomes(known.Items, func(cluster string) bool {
-		_, exists := fleet.Index.Member(cluster)
-		return exists
-	})
+	members := fleet.Index.Members()
+	results := inheritOutcomes(known.Items, members)
 	group, ctx := errgroup.WithContext(ctx)
-	clusters := &ClusterReconciler{Fleet: fleet, outcomes: results, claims: newClaims(fleet.Index.Members()), states: map[string]*clusterState{}}
+	clusters := &ClusterReconciler{Fleet: fleet, outcomes: results, owners: newOwners(members), states: map[string]*clusterState{}}
+	// The term is over only when its last write to a member is.
+	defer clusters.running.Wait()
 	fleetBindings := &FleetBindingReconciler{Fleet: fleet, outcomes: results}
 	group.Go(func() error { return fleet.control(ctx, "cluster", clusterWorkers, clusters, clusters.watch) })
 	group.Go(func() error {

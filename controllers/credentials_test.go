@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/member"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
@@ -119,6 +121,26 @@ var _ = Describe("A Cluster's credentials", func() {
 		Expect(hub.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: o.Manager.Namespace, Name: "late"}, Data: o.Impersonator.Data})).To(Succeed())
 		ready(o.Cluster).Should(Passing())
 		Expect(o.Cluster.Status).To(And(HaveField("KubernetesVersion", HavePrefix("v1.")), HaveField("TokenExpiry", Not(BeNil()))))
+	})
+
+	It("go on through a Secret that is deleted and made again, but not for long without one", func() {
+		o := onboard(m1)
+		Grant(hub, "m1", testfleet.User("alice"))
+		Eventually(Get(into(m1, "alice"), "/api")).Should(Answer(200))
+		codes, since := Traffic(into(m1, "alice"), "/api"), Must(Condition(hub, o.Cluster, v1alpha1.ConditionReady)())
+		Remove(hub, o.Manager)
+		Consistently(Condition(hub, o.Cluster, v1alpha1.ConditionReady)).WithTimeout(2 * time.Second).Should(Equal(since))
+		o.Manager.ResourceVersion, o.Manager.UID = "", ""
+		Expect(hub.Create(ctx, o.Manager)).To(Succeed())
+		Consistently(Condition(hub, o.Cluster, v1alpha1.ConditionReady)).WithTimeout(member.SecretGrace).Should(Equal(since))
+		Expect(codes()).To(And(HaveLen(1), HaveKey(200)))
+
+		Remove(hub, o.Impersonator)
+		Eventually(Get(into(m1, "alice"), "/api")).WithTimeout(10 * time.Second).Should(Answer(503, "does not exist"))
+		ready(o.Cluster).Should(Failing("SecretNotFound"))
+		o.Impersonator.ResourceVersion, o.Impersonator.UID = "", ""
+		Expect(hub.Create(ctx, o.Impersonator)).To(Succeed())
+		AwaitReady(hub, o.Cluster)
 	})
 
 	It("goes on with new tokens after the old accounts are deleted", func() {

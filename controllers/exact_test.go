@@ -19,7 +19,7 @@ import (
 )
 
 // onboardBehind is onboard for m1, with a handler between the operator and the member.
-func onboardBehind(handle func(w http.ResponseWriter, r *http.Request, member http.Handler)) *onboarding {
+func onboardBehind(handle testfleet.Interceptor) *onboarding {
 	GinkgoHelper()
 	o := prepare(m1)
 	o.Cluster.Spec.APIEndpoint = "https://" + Intercept(m1, handle)
@@ -88,7 +88,7 @@ var _ = Describe("A FleetBinding's rights", func() {
 	It("cost a first request a few calls and no list, for a user in 100 FleetBindings", func() {
 		var calls, lists atomic.Int32
 		onboardBehind(func(w http.ResponseWriter, r *http.Request, member http.Handler) {
-			if probe := r.URL.Path == "/version" || strings.HasSuffix(r.URL.Path, "/kube-system"); !probe {
+			if probe := r.URL.Path == "/version" || strings.HasSuffix(r.URL.Path, "/kube-system") || strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews"); !probe {
 				calls.Add(1)
 			}
 			if strings.HasSuffix(r.URL.Path, "bindings") || strings.HasSuffix(r.URL.Path, "/namespaces") {

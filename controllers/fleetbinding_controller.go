@@ -13,6 +13,7 @@ import (
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/index"
 )
 
 // errNameTaken says that someone else's object on the hub has the name of a FleetBinding's grant.
@@ -33,28 +34,32 @@ func (r *FleetBindingReconciler) Reconcile(ctx context.Context, name string) (re
 		return reconcile.Result{}, err
 	}
 	binding, now := grant.ParseFleetBinding(object), r.Clock.Now()
-	var reached []string
-	var skippedHub string
-	for _, known := range r.Index.Members() {
-		if known.Object.DeletionTimestamp.IsZero() && binding.Reaches(known.Cluster) {
-			reached = append(reached, known.Name)
-		} else if binding.Skips(known.Cluster) {
-			skippedHub = known.Name
-		}
-	}
+	reached, skippedHub := reach(binding, r.Index.Members())
 	grantErr := r.keepGrant(ctx, name, object, r.Index.HubGrant(binding, reached, now))
 	if apierrors.IsConflict(grantErr) || apierrors.IsAlreadyExists(grantErr) {
 		return reconcile.Result{}, grantErr
 	}
-	s := r.sumUp(object, binding, reached, grantErr)
-	s.skippedHub = skippedHub
-	if err := r.publish(ctx, object, s); err != nil {
+	s := r.summarize(object, binding, reached, grantErr)
+	s.SkippedHub = skippedHub
+	if err := r.updateStatus(ctx, object, s); err != nil {
 		return reconcile.Result{}, err
 	}
 	if grantErr != nil && !errors.Is(grantErr, errNameTaken) {
 		return reconcile.Result{}, grantErr
 	}
 	return reconcile.Result{RequeueAfter: max(binding.ExpiresAt.Sub(now), 0)}, nil
+}
+
+// reach returns the sorted names of the Clusters that a FleetBinding reaches, and the hub's if it skips that.
+func reach(binding *grant.FleetBinding, members []index.Member) (reached []string, skippedHub string) {
+	for _, known := range members {
+		if known.Object.DeletionTimestamp.IsZero() && binding.Reaches(known.Cluster) {
+			reached = append(reached, known.Name)
+		} else if binding.Skips(known.Cluster) {
+			skippedHub = known.Name
+		}
+	}
+	return reached, skippedHub
 }
 
 // keepGrant makes the hub hold the wanted ClusterRole and ClusterRoleBinding, or neither.

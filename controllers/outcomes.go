@@ -8,11 +8,68 @@ import (
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-// outcome is how one FleetBinding fared in one member. Its revision is zero if the FleetBinding
-// should have left the member, and has not.
+// outcome is how one FleetBinding has fared in one member. A member has one for each FleetBinding
+// that it should hold, or may still hold.
 type outcome struct {
+	// revision is the spec that the member should hold; zero if it should hold none.
 	revision grant.Revision
+	// pending says that the member has yet to answer.
+	pending  bool
 	problems []grant.Problem
+}
+
+// outcomes returns a member's outcomes after a sync. A member that could not be looked at may still
+// hold whatever it held before, unless nothing was ever written to it.
+func (res result) outcomes(previous map[string]outcome, written bool) map[string]outcome {
+	next := map[string]outcome{}
+	if res.stage != planned && written {
+		for name := range previous {
+			next[name] = outcome{}
+		}
+	}
+	for _, b := range res.grants.FleetBindings {
+		next[b.Name] = outcome{revision: b.Revision}
+	}
+	note := func(name string, pending bool, problems ...grant.Problem) {
+		o := next[name]
+		o.pending, o.problems = o.pending || pending, append(o.problems, problems...)
+		o.problems = o.problems[:min(len(o.problems), v1alpha1.MaxFailures)]
+		next[name] = o
+	}
+	switch res.stage {
+	case waiting:
+		for name := range next {
+			note(name, true)
+		}
+	case blocked:
+		for name := range next {
+			note(name, false, grant.Problem{Reason: res.failure.Reason, Message: res.failure.Message})
+		}
+	case planned:
+		plan := res.progress.Plan
+		// A write of the impersonator's is that of the FleetBindings which wait for it.
+		owners := func(fleetBinding string) []string {
+			if fleetBinding == "" {
+				return plan.AwaitImpersonator
+			}
+			return []string{fleetBinding}
+		}
+		for _, failed := range res.progress.Failed {
+			for _, name := range owners(failed.Change.FleetBinding) {
+				note(name, false, grant.Problem{Reason: failed.Failure.Reason, Message: failed.Failure.Message})
+			}
+		}
+		for fleetBinding := range res.progress.Pending {
+			for _, name := range owners(fleetBinding) {
+				note(name, true)
+			}
+		}
+		for name, problems := range plan.Problems {
+			note(name, false, problems...)
+		}
+	case released:
+	}
+	return next
 }
 
 // outcomes carries results from the Cluster reconciler to the FleetBindings' statuses. Keeping them
@@ -23,47 +80,26 @@ type outcomes struct {
 	notify    func(fleetBinding string)
 }
 
-// newOutcomes starts with each failure of the last leader's as still to be settled, so that a
-// removal which a member has not confirmed is not forgotten.
-func newOutcomes(fleetBindings []v1alpha1.FleetBinding, exists func(cluster string) bool) *outcomes {
-	o := &outcomes{byCluster: map[string]map[string]outcome{}, notify: func(string) {}}
-	for i := range fleetBindings {
-		for _, failure := range fleetBindings[i].Status.Failures {
-			if !exists(failure.Cluster) {
-				continue
-			}
-			if o.byCluster[failure.Cluster] == nil {
-				o.byCluster[failure.Cluster] = map[string]outcome{}
-			}
-			o.byCluster[failure.Cluster][fleetBindings[i].Name] = outcome{}
-		}
-	}
-	return o
-}
-
-// in returns a cluster's outcomes, which must not be changed.
-func (o *outcomes) in(cluster string) map[string]outcome {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.byCluster[cluster]
-}
-
 func (o *outcomes) onChange(notify func(fleetBinding string)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.notify = notify
 }
 
-// record replaces a cluster's outcomes.
-func (o *outcomes) record(cluster string, results map[string]outcome) {
+// update replaces a cluster's outcomes. Only that cluster's own sync calls it.
+func (o *outcomes) update(cluster string, from func(previous map[string]outcome) map[string]outcome) {
+	o.mu.Lock()
+	previous := o.byCluster[cluster]
+	o.mu.Unlock()
+	results := from(previous)
+
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	previous := o.byCluster[cluster]
 	if o.byCluster[cluster] = results; len(results) == 0 {
 		delete(o.byCluster, cluster)
 	}
 	for name, next := range results {
-		if old, had := previous[name]; !had || old.revision != next.revision || !slices.Equal(old.problems, next.problems) {
+		if old, had := previous[name]; !had || old.revision != next.revision || old.pending != next.pending || !slices.Equal(old.problems, next.problems) {
 			o.notify(name)
 		}
 	}

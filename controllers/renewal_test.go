@@ -22,6 +22,16 @@ import (
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
 
+// expire signs a token of m1 again with its dates in the past, since the member keeps real time.
+func expire(s *corev1.Secret) {
+	claims := jwt.MapClaims{}
+	token, _, err := jwt.NewParser().ParseUnverified(string(s.Data["token"]), claims)
+	Expect(err).NotTo(HaveOccurred())
+	issued := time.Now().Add(-2 * time.Hour).Unix()
+	claims["iat"], claims["nbf"], claims["exp"] = issued, issued, issued+3600
+	s.Data["token"] = []byte(Must(token.SignedString(m1.SigningKey)))
+}
+
 var _ = Describe("Token renewal", Ordered, func() {
 	var clock *clocktesting.FakeClock
 
@@ -104,19 +114,34 @@ var _ = Describe("Token renewal", Ordered, func() {
 		Must(hub.Kubectl(ctx, "", join...))
 		DeferCleanup(func() { Must(hub.Kubectl(ctx, "", "fleetauth", "unjoin", "m1", "--cluster-kubeconfig="+m1.Kubeconfig)) })
 
-		// The member keeps real time, so the token is signed again with its dates in the past.
-		Edit(hub, o.Manager, func(s *corev1.Secret) {
-			claims := jwt.MapClaims{}
-			token, _, err := jwt.NewParser().ParseUnverified(string(s.Data["token"]), claims)
-			Expect(err).NotTo(HaveOccurred())
-			issued := time.Now().Add(-2 * time.Hour).Unix()
-			claims["iat"], claims["nbf"], claims["exp"] = issued, issued, issued+3600
-			s.Data["token"] = []byte(Must(token.SignedString(m1.SigningKey)))
-		})
+		Edit(hub, o.Manager, expire)
 		ready(o.Cluster).Should(Failing("TokenExpired", "kubectl fleetauth join"))
 		Must(hub.Kubectl(ctx, "", join...))
 		ready(o.Cluster).Should(Passing())
 	})
+
+	It("replaces an impersonator's token that has expired, while the manager's is good", func() {
+		o := joined(m1)
+		expire(o.Impersonator)
+		o.Impersonator.Annotations = map[string]string{v1alpha1.AnnotationRenewedAt: time.Now().Format(time.RFC3339)}
+		Grant(hub, "m1", testfleet.User("alice"))
+		AwaitReady(hub, Declare(hub.Cluster, o))
+		Eventually(Get(into(m1, "alice"), "/api")).Should(Answer(200))
+	})
+
+	DescribeTable("keeps the good token when the member answers with", func(answer, cause string) {
+		o, written := joined(m1), secretWrites()
+		o.Cluster.Spec.APIEndpoint = "https://" + Intercept(m1, answering("/token", answer))
+		AwaitReady(hub, Declare(hub.Cluster, o))
+		clock.Step(11 * 24 * time.Hour)
+		Eventually(renewed(o)).Should(Failing("RenewalFailed", cause))
+		Expect(written()).To(BeEmpty())
+		ready(o.Cluster).Should(Passing())
+	},
+		Entry("a Status", `{"apiVersion": "v1", "kind": "Status", "status": "Success"}`, "a Status, not a TokenRequest"),
+		Entry("no token", `{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}`, "empty"),
+		Entry("a token that it rejects", `{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "status": {"token": "made-up"}}`, "does not accept"),
+	)
 
 	It("never writes a Secret that someone else supplied", func() {
 		o, written := onboard(m2), secretWrites()

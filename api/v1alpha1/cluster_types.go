@@ -105,7 +105,7 @@ type ClusterStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions are CredentialsValid, Reachable, Synced, Ready and, for a joined member, TokensRenewed.
+	// Conditions are CredentialsValid, Reachable, Supported, Synced, Ready and, for a joined member, TokensRenewed.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -8,6 +8,8 @@ const (
 	ConditionCredentialsValid = "CredentialsValid"
 	// ConditionReachable says that the member answers, with a certificate that verifies.
 	ConditionReachable = "Reachable"
+	// ConditionSupported says that the member is new enough, and enforces RBAC.
+	ConditionSupported = "Supported"
 	// ConditionSynced says that the member's RBAC matches the grants.
 	ConditionSynced = "Synced"
 	// ConditionTokensRenewed says that no renewal is overdue. Only a joined Cluster has it, and it
@@ -30,6 +32,9 @@ const (
 	ReasonInvalidAddress       = "InvalidAddress"
 	ReasonUntrustedCertificate = "UntrustedCertificate"
 	ReasonUnreachable          = "Unreachable"
+	ReasonInvalidAnswer        = "InvalidAnswer"
+	ReasonVersionTooOld        = "VersionTooOld"
+	ReasonRBACNotEnforced      = "RBACNotEnforced"
 	ReasonManagerForbidden     = "ManagerForbidden"
 	ReasonDuplicateMember      = "DuplicateMember"
 	ReasonSuspended            = "Suspended"

@@ -214,6 +214,17 @@ type FleetBindingStatus struct {
 	// +optional
 	SkippedHub string `json:"skippedHub,omitempty"`
 
+	// UnconfirmedRemovals names the Clusters that the spec no longer reaches, and whose members have
+	// not confirmed that its bindings are gone.
+	// +listType=atomic
+	// +optional
+	UnconfirmedRemovals []string `json:"unconfirmedRemovals,omitempty"`
+
+	// ClustersDigest is a digest of the names of the Clusters that should hold its bindings. A new
+	// leader tells by it whether a removal has become due that this status does not list.
+	// +optional
+	ClustersDigest string `json:"clustersDigest,omitempty"`
+
 	// Failures lists the first 32 failures.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic

@@ -46,6 +46,9 @@ const (
 const (
 	// LabelFleetBinding names the FleetBinding that an RBAC object serves.
 	LabelFleetBinding = "fleetauth.io/fleetbinding"
+	// LabelNamespace names, as a label and as an annotation, the namespace in which the operator wrote
+	// a Role or a RoleBinding. It tells the original from another controller's copies.
+	LabelNamespace = "fleetauth.io/namespace"
 	// LabelCluster names the Cluster that join made a Secret for.
 	LabelCluster = "fleetauth.io/cluster"
 	// AnnotationTokenLifetime holds, on a Secret, the lifetime to ask for at renewal, as a Go duration.

@@ -241,6 +241,11 @@ func (in *FleetBindingStatus) DeepCopyInto(out *FleetBindingStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.UnconfirmedRemovals != nil {
+		in, out := &in.UnconfirmedRemovals, &out.UnconfirmedRemovals
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Failures != nil {
 		in, out := &in.Failures, &out.Failures
 		*out = make([]BindingFailure, len(*in))

@@ -1,6 +1,6 @@
 // Command bench measures the gateway and the reconciler, and prints the tables of docs/performance.md.
 //
-// With the argument "gateway", "namespaces" or "scale" it runs that part alone.
+// With the argument "gateway", "namespaces", "removal" or "scale" it runs that part alone.
 package main
 
 import (
@@ -46,14 +46,17 @@ func run(ctx context.Context, args []string) (err error) {
 		benchGateway(ctx)
 	case "namespaces":
 		benchNamespaces(ctx)
+	case "removal":
+		benchRemoval(ctx)
 	case "scale":
 		benchScale(ctx)
 	case "":
 		benchGateway(ctx)
 		benchNamespaces(ctx)
+		benchRemoval(ctx)
 		benchScale(ctx)
 	default:
-		return fmt.Errorf("unknown part %q; give gateway, namespaces, scale or nothing", args[0])
+		return fmt.Errorf("unknown part %q; give gateway, namespaces, removal, scale or nothing", args[0])
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
@@ -102,6 +103,16 @@ func awaitReady(ctx context.Context, hub *testfleet.Server, count int) {
 			return fmt.Errorf("%d of %d are", len(ready), count)
 		}
 		return err
+	}))
+}
+
+func awaitBound(ctx context.Context, hub *testfleet.Server, binding *v1alpha1.FleetBinding) {
+	check(testfleet.Until(ctx, "FleetBinding "+binding.Name, func(ctx context.Context) error {
+		err := hub.Get(ctx, client.ObjectKeyFromObject(binding), binding)
+		if err != nil || binding.Status.ObservedGeneration == binding.Generation && meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionReady) {
+			return err
+		}
+		return fmt.Errorf("its conditions are %v", binding.Status.Conditions)
 	}))
 }
 

@@ -7,9 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
@@ -50,12 +48,7 @@ func (r *rig) openNamespaces(ctx context.Context, count int) []*route {
 		Roles: []v1alpha1.RoleGrant{{ClusterRole: "view", Namespaces: namespaces}},
 	}}
 	check(hub.Create(ctx, binding))
-	check(testfleet.Until(ctx, "the FleetBinding", func(ctx context.Context) error {
-		if err := hub.Get(ctx, client.ObjectKeyFromObject(binding), binding); err != nil || meta.IsStatusConditionTrue(binding.Status.Conditions, v1alpha1.ConditionReady) {
-			return err
-		}
-		return fmt.Errorf("its conditions are %v", binding.Status.Conditions)
-	}))
+	awaitBound(ctx, hub, binding)
 	token := must(hub.Token(ctx, "default", "reader"))
 	routes := []*route{
 		newRoute("through the hub", hub.WithToken(token), proxyv1.ProxyPath("m1")),

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
@@ -31,7 +32,7 @@ const (
 type scaleFleet struct {
 	*testfleet.Fleet
 	operator *testfleet.Operator
-	defaults map[string][]byte
+	defaults map[string]client.ObjectList
 	members  []*simulated
 	bindings int
 	// bare holds the bare loop's client for each member.

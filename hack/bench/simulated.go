@@ -16,6 +16,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -44,11 +45,11 @@ var (
 )
 
 // simulated is a member with its own address, identity and tokens. It speaks TLS, HTTP/2 and
-// protobuf, lists by watch, and checks versions on writes. It has no authorizer and no storage.
+// protobuf, lists and watches, and checks versions on writes. It has no authorizer and no storage.
 type simulated struct {
 	name, url string
-	// defaults are the events that list what a real new cluster holds, by resource.
-	defaults map[string][]byte
+	// defaults list what a real new cluster holds, by resource.
+	defaults map[string]client.ObjectList
 	// onRole is called with the users that a write has put in the impersonator's role.
 	onRole func(member *simulated, users []string)
 
@@ -76,16 +77,13 @@ func frame(kind watch.EventType, encoded []byte) []byte {
 }
 
 // realDefaults copies the RBAC and the namespaces of a real cluster.
-func realDefaults(ctx context.Context, server *testfleet.Server) map[string][]byte {
-	defaults := map[string][]byte{}
-	for resource, list := range map[string]client.ObjectList{
+func realDefaults(ctx context.Context, server *testfleet.Server) map[string]client.ObjectList {
+	defaults := map[string]client.ObjectList{
 		"clusterroles": &rbacv1.ClusterRoleList{}, "roles": &rbacv1.RoleList{}, "namespaces": &corev1.NamespaceList{},
 		"clusterrolebindings": &rbacv1.ClusterRoleBindingList{}, "rolebindings": &rbacv1.RoleBindingList{},
-	} {
+	}
+	for _, list := range defaults {
 		check(server.List(ctx, list))
-		for _, item := range must(meta.ExtractList(list)) {
-			defaults[resource] = append(defaults[resource], frame(watch.Added, encode(item))...)
-		}
 	}
 	return defaults
 }
@@ -146,6 +144,10 @@ func (s *simulated) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		review := &authenticationv1.SelfSubjectReview{}
 		review.Status.UserInfo.Username = "system:serviceaccount:" + simulatedNamespace + ":" + account
 		_, _ = w.Write(encode(review))
+	case last == "selfsubjectaccessreviews":
+		_, _ = w.Write(encode(&authorizationv1.SelfSubjectAccessReview{}))
+	case r.URL.Query().Has("limit"):
+		s.list(w, last)
 	case r.URL.Query().Get("watch") == "true":
 		s.watch(w, r, last)
 	case r.Method == http.MethodPost:
@@ -195,26 +197,28 @@ func (s *simulated) write(w http.ResponseWriter, r *http.Request, resource strin
 	_, _ = w.Write(encoded)
 }
 
-func (s *simulated) watch(w http.ResponseWriter, r *http.Request, resource string) {
-	events, initial, expired := make(chan []byte, 256), [][]byte{}, false
+func (s *simulated) list(w http.ResponseWriter, resource string) {
+	list := s.defaults[resource].DeepCopyObject().(client.ObjectList)
+	items := must(meta.ExtractList(list))
 	s.locked(func() {
-		if r.URL.Query().Get("sendInitialEvents") != "true" {
-			// It keeps no history, so a watch can resume only if it has missed nothing.
-			from, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
-			for key, object := range s.objects {
-				expired = expired || path.Dir(key) == resource && must(strconv.Atoi(object.GetResourceVersion())) > from
+		for key, object := range s.objects {
+			if path.Dir(key) == resource {
+				items = append(items, object.DeepCopyObject())
 			}
-		} else {
-			initial = append(initial, s.defaults[resource])
-			for key, object := range s.objects {
-				if path.Dir(key) == resource {
-					initial = append(initial, frame(watch.Added, encode(object)))
-				}
-			}
-			end := emptyOf(resource)
-			end.SetResourceVersion(strconv.Itoa(s.version))
-			end.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-			initial = append(initial, frame(watch.Bookmark, encode(end)))
+		}
+		list.SetResourceVersion(strconv.Itoa(s.version))
+	})
+	check(meta.SetList(list, items))
+	_, _ = w.Write(encode(list))
+}
+
+func (s *simulated) watch(w http.ResponseWriter, r *http.Request, resource string) {
+	events, expired := make(chan []byte, 256), false
+	s.locked(func() {
+		// It keeps no history, so a watch can begin only if it has missed nothing.
+		from, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
+		for key, object := range s.objects {
+			expired = expired || path.Dir(key) == resource && must(strconv.Atoi(object.GetResourceVersion())) > from
 		}
 		s.watchers[events] = resource
 	})
@@ -224,9 +228,6 @@ func (s *simulated) watch(w http.ResponseWriter, r *http.Request, resource strin
 		return
 	}
 	w.Header().Set("Content-Type", k8sruntime.ContentTypeProtobuf+";stream=watch")
-	for _, part := range initial {
-		_, _ = w.Write(part)
-	}
 	for http.NewResponseController(w).Flush() == nil {
 		select {
 		case event := <-events:

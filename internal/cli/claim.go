@@ -86,7 +86,7 @@ func (s *standing) inspect(ctx context.Context, member *server) (err error) {
 	// Comparing UIDs spares sending the token to a server that may turn out to be another cluster.
 	var account corev1.ServiceAccount
 	found, err := member.find(ctx, cmp.Or(s.claim.namespace, s.secret.Namespace), v1alpha1.ManagerName, &account)
-	if found && claimsOf(s.secret).accountUID() == account.UID {
+	if found && claimsOf(s.secret).AccountUID() == account.UID {
 		s.holdsToken, s.claim.namespace = true, account.Namespace
 	}
 	return inMember("reading the manager's account", err)

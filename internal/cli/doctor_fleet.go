@@ -42,7 +42,7 @@ func checkCluster(cluster *v1alpha1.Cluster) Finding {
 	case ready == nil:
 		return failed(check, "the operator has not checked this spec", "wait a moment; if it stays so, see whether the operator runs")
 	case ready.Reason == v1alpha1.ReasonSuspended:
-		return Finding{check, ResultWarning, "suspended, so new grants do not reach it", "kubectl patch fcl " + cluster.Name + ` --type=merge -p '{"spec":{"suspend":false}}'`}
+		return Finding{check, ResultWarning, "suspended, so new roles and RBAC grants do not reach it", "kubectl patch fcl " + cluster.Name + ` --type=merge -p '{"spec":{"suspend":false}}'`}
 	case ready.Status != metav1.ConditionTrue:
 		return failed(check, ready.Reason+": "+ready.Message, clusterFix(cluster, ready.Reason))
 	case renewed != nil && renewed.Status == metav1.ConditionFalse:
@@ -71,6 +71,10 @@ func clusterFix(cluster *v1alpha1.Cluster, reason string) string {
 		return "kubectl delete fcl " + cluster.Name
 	case reason == v1alpha1.ReasonUnreachable || reason == v1alpha1.ReasonInvalidAddress:
 		return "if the member is up, correct spec.apiEndpoint or spec.proxyURL: kubectl edit fcl " + cluster.Name
+	case reason == v1alpha1.ReasonRBACNotEnforced || reason == v1alpha1.ReasonVersionTooOld || reason == v1alpha1.ReasonInvalidAnswer:
+		return "fix the member as the message says, and the operator checks it again by itself"
+	case reason == v1alpha1.ReasonProgressing:
+		return "wait for the writes to finish"
 	case reason == v1alpha1.ReasonTooManySubjects:
 		return "use FleetBindings, or grant to groups in place of single users; see them all: kubectl fleetauth who-can " + cluster.Name
 	case reason == v1alpha1.ReasonWriteFailed || reason == v1alpha1.ReasonWatchFailed:
@@ -99,6 +103,8 @@ func checkFleetBindings(ctx context.Context, hub *server) (findings []Finding) {
 			findings = append(findings, Finding{check, ResultWarning, "it is not bound everywhere yet", "wait a moment; if it stays so, see whether the operator runs"})
 		case ready.Reason == v1alpha1.ReasonExpired:
 			findings = append(findings, Finding{check, ResultWarning, ready.Message, "kubectl delete fleetbinding " + binding.Name})
+		case ready.Reason == v1alpha1.ReasonNoClustersMatched && binding.Status.SkippedHub != "":
+			findings = append(findings, Finding{check, ResultWarning, ready.Message, "set includeHub, or correct the selector: kubectl edit fleetbinding " + binding.Name})
 		case ready.Reason == v1alpha1.ReasonNoClustersMatched:
 			findings = append(findings, Finding{check, ResultWarning, ready.Message, "label a Cluster, or correct the selector: kubectl edit fleetbinding " + binding.Name})
 		case ready.Status != metav1.ConditionTrue:

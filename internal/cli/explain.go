@@ -26,6 +26,8 @@ type Explanation struct {
 	Allowed   bool             `json:"allowed"`
 	Available bool             `json:"available"`
 	Access    []proxyv1.Access `json:"access,omitempty"`
+	// SeenAs is the user that the member really saw, if that is not the one in Access.
+	SeenAs string `json:"seenAs,omitempty"`
 	// Refusal is the answer of the hub or the gateway to someone whom a grant names in vain.
 	Refusal string `json:"refusal,omitempty"`
 	// Rules are what the member allows in Namespace to the identity that it sees for create.
@@ -104,6 +106,9 @@ func (e *Explanation) gather(ctx context.Context, hub *server) error {
 		e.RulesUnknown = "asking the member is a POST, and no grant gives create on " + proxyv1.ProxyResource
 		return nil
 	}
+	if seen, err := member.whoAmI(ctx); err == nil && seen.User != e.Access[slices.IndexFunc(e.Access, mayAsk)].User {
+		e.SeenAs = seen.User
+	}
 	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: e.Namespace}}
 	if review, err = member.clientset.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{}); err != nil {
 		e.RulesUnknown = err.Error()
@@ -146,12 +151,19 @@ func (p *plugin) printExplanation(e *Explanation) error {
 		rows[2][1] = "yes, but the cluster is not available now"
 	}
 	for _, access := range e.Access {
+		if e.SeenAs != "" && mayAsk(access) {
+			access.User = fmt.Sprintf("%s, until the member takes the write that allows %s", e.SeenAs, access.User)
+		}
+		groups := listed(access.Groups)
+		if access.MoreGroups {
+			groups += ", and those of your roles in a request's namespace"
+		}
 		rows = append(rows, []string{""},
 			[]string{"For the verbs:", listed(access.Verbs)},
 			[]string{"Granted by:", listed(access.Bindings)},
 			[]string{"First expiry:", expiry(access.ExpiresAt)},
 			[]string{"The member sees:", access.User},
-			[]string{"With groups:", listed(access.Groups)},
+			[]string{"With groups:", groups},
 			[]string{"Dropped groups:", listed(access.DroppedGroups)})
 	}
 	if err := printTable(p.Out, rows); err != nil || !e.Allowed {

@@ -43,6 +43,16 @@ var _ = Describe("explain", Ordered, func() {
 		Eventually(plugin).WithArguments("explain", name, "--as=lou").Should(succeed("yes\n"))
 	})
 
+	It("shows the name that the member really sees, and says when groups depend on the namespace", func() {
+		Create(hub, FleetBinding(name, "mia", Role("view", append(Numbered("absent", 70), "default")...)))
+		AwaitReady(hub, Create(hub, FleetBinding(name, "max", Role("view"))))
+		Eventually(plugin).WithArguments("explain", name, "--as=mia").Should(succeed("fleetauth:user:mia\n", "those of your roles in a request's namespace", "deployments"))
+		Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"suspend": true}}`)).To(Succeed())
+		DeferCleanup(func() { Expect(hub.Merge(ctx, clusterNamed(name), `{"spec": {"suspend": false}}`)).To(Succeed()) })
+		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(v1alpha1.ReasonSuspended))
+		Expect(plugin("explain", name, "--as=max")).To(succeed("fleetauth:group-member, until"))
+	})
+
 	It("exits with 3 for someone who may not enter, and says what to ask for", func() {
 		for _, cluster := range []string{name, "absent"} {
 			Expect(plugin("explain", cluster, as(hub.Login("kit")))).To(And(sayNo("kit"), HaveField("Err", ContainSubstring("--user=kit --cluster="+cluster))))

@@ -150,6 +150,9 @@ func (p *plugin) awaitBinding(ctx context.Context, hub *server, name string, tim
 }
 
 func errNotBound(binding *v1alpha1.FleetBinding, ready *metav1.Condition) error {
+	if ready.Reason == v1alpha1.ReasonNoClustersMatched {
+		return fmt.Errorf("the FleetBinding is written, but %s\nCorrect it with --overwrite, or run: kubectl delete fleetbinding %s", ready.Message, binding.Name)
+	}
 	causes := []string{ready.Message}
 	for i, failure := range binding.Status.Failures {
 		// The condition's message is the first failure.

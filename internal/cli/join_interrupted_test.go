@@ -65,7 +65,7 @@ var _ = Describe("an interrupted command", func() {
 		Expect(writes).To(BeNumerically(">", 12))
 
 		By("undoing a join that stopped before the hub heard of it")
-		Expect(interrupted(4, "join", "--cluster-namespace="+Unique("accounts"))).To(BeTrue())
+		Expect(interrupted(4, "join", "--cluster-namespace="+Unique("accounts"), "--endpoint="+m1.Config.Host)).To(BeTrue())
 		Expect(traces(m1)).NotTo(BeEmpty())
 		Expect(plugin("unjoin", name, adminOf(m1))).To(succeed())
 		expectGone(name, m1)

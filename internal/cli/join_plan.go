@@ -77,6 +77,10 @@ func (p *plugin) planJoin(ctx context.Context, name string, o *joinOptions) (j *
 		return nil, err
 	}
 	j.chooseAddress(o)
+	j.secrets.sameEndpoint = j.spec.APIEndpoint == j.admin.endpoint()
+	if err := checkSupport(ctx, j.admin, j.secrets.sameEndpoint); err != nil {
+		return nil, err
+	}
 	if err := j.chooseAuthority(o); err != nil {
 		return nil, err
 	}
@@ -99,7 +103,7 @@ func (j *joinPlan) checkHolder(o *joinOptions) error {
 		return fmt.Errorf("this member is already the Cluster %q; use that name, or unjoin it first", j.otherName())
 	case j.anotherMember() && !j.rebuilt(o):
 		return fmt.Errorf("the name %q is taken by another member, at %s; choose another name, or unjoin that one first", j.name, j.cluster.Spec.APIEndpoint)
-	case j.anotherMember() && j.cluster.Spec.APIEndpoint != j.ownEndpoint() && !o.takeOver:
+	case j.anotherMember() && j.cluster.Spec.APIEndpoint != j.admin.endpoint() && !o.takeOver:
 		return fmt.Errorf("the name %q is taken by another member, and nothing shows that the kubeconfig leads to the cluster that is now at %s; "+
 			"if it does, give --take-over", j.name, j.cluster.Spec.APIEndpoint)
 	case j.heldElsewhere() && j.claim.namespace == "":
@@ -154,7 +158,7 @@ func (j *joinPlan) unclaimed() bool {
 // hub gets an answer there, but not from the cluster that it knew.
 func (j *joinPlan) rebuilt(o *joinOptions) bool {
 	ready := meta.FindStatusCondition(j.cluster.Status.Conditions, v1alpha1.ConditionReady)
-	return j.cluster.Spec.APIEndpoint == cmp.Or(o.endpoint, j.ownEndpoint()) && ready != nil &&
+	return j.cluster.Spec.APIEndpoint == cmp.Or(o.endpoint, j.admin.endpoint()) && ready != nil &&
 		(ready.Reason == v1alpha1.ReasonTokenRejected || ready.Reason == v1alpha1.ReasonUntrustedCertificate)
 }
 
@@ -185,7 +189,7 @@ func (j *joinPlan) chooseSecrets(o *joinOptions) error {
 // need not hold there.
 func (j *joinPlan) chooseAuthority(o *joinOptions) (err error) {
 	c := &j.secrets
-	keep := c.ownAuthority || j.secret != nil && j.spec.APIEndpoint != j.ownEndpoint()
+	keep := c.ownAuthority || j.secret != nil && j.spec.APIEndpoint != j.admin.endpoint()
 	if o.caFile != "" {
 		c.ownAuthority = true
 		c.authority, err = readAuthority(o.caFile)
@@ -205,25 +209,16 @@ func authorityOf(config *rest.Config) ([]byte, error) {
 	return certificatesIn(config.CAData, "the member's kubeconfig")
 }
 
-// ownEndpoint is the member's address in the kubeconfig, where the scheme may be left out.
-func (j *joinPlan) ownEndpoint() string {
-	endpoint, _, err := rest.DefaultServerUrlFor(j.admin.config)
-	if err != nil {
-		return j.admin.config.Host
-	}
-	return endpoint.String()
-}
-
 // chooseAddress does not copy the kubeconfig's proxy, which is the user's way in and not the hub's.
 func (j *joinPlan) chooseAddress(o *joinOptions) {
-	j.spec = v1alpha1.ClusterSpec{APIEndpoint: j.ownEndpoint(), SecretRef: j.secrets.managerRef(), ImpersonatorSecretRef: j.secrets.impersonatorRef()}
+	j.spec = v1alpha1.ClusterSpec{APIEndpoint: j.admin.endpoint(), SecretRef: j.secrets.managerRef(), ImpersonatorSecretRef: j.secrets.impersonatorRef()}
 	if j.cluster != nil {
 		j.spec = j.cluster.Spec
 	} else if o.endpoint == "" {
 		j.spec.TLSServerName = j.admin.config.ServerName
 	}
 	if o.changed("endpoint") {
-		j.spec.APIEndpoint = cmp.Or(o.endpoint, j.ownEndpoint())
+		j.spec.APIEndpoint = cmp.Or(o.endpoint, j.admin.endpoint())
 	}
 	if o.changed("tls-server-name") {
 		j.spec.TLSServerName = o.serverName

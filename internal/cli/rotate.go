@@ -78,7 +78,7 @@ func (p *plugin) planRotation(ctx context.Context, name string, o *rotateOptions
 	if err := r.inspect(ctx, r.admin); err != nil {
 		return nil, err
 	}
-	r.secrets = credentials{cluster: name, namespace: r.secret.Namespace, identity: r.identity}
+	r.secrets = credentials{cluster: name, namespace: r.secret.Namespace, identity: r.identity, sameEndpoint: r.cluster.Spec.APIEndpoint == r.admin.endpoint()}
 	r.secrets.keep(r.secret)
 	switch {
 	case r.anotherMember():
@@ -119,7 +119,7 @@ func (r *rotation) replace(ctx context.Context) error {
 
 func (r *rotation) stillAccepted(ctx context.Context) (string, error) {
 	for _, secret := range r.old {
-		if claimsOf(secret).accountUID() == "" {
+		if claimsOf(secret).AccountUID() == "" {
 			continue
 		}
 		config := rest.AnonymousClientConfig(r.admin.config)

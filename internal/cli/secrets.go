@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -9,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -36,6 +34,8 @@ type credentials struct {
 	lifetime                     time.Duration
 	authority                    []byte
 	ownAuthority                 bool
+	// sameEndpoint says that the hub reaches the member where the kubeconfig does, so that a token can be tried.
+	sameEndpoint bool
 }
 
 func (c credentials) managerRef() v1alpha1.SecretReference {
@@ -113,6 +113,9 @@ func (c credentials) issueOne(ctx context.Context, hub, admin *server, account s
 		return inMember("asking for a token of "+account, err)
 	}
 	token := request.Status.Token
+	if err := admin.checkToken(ctx, token, serviceaccount.MakeUsername(c.namespace, account)); err != nil && (c.sameEndpoint || !member.WellFormed(token)) {
+		return fmt.Errorf("the member does not accept the token that it issued for %s, so that is not stored: %w", account, err)
+	}
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
 		_, err := controllerutil.CreateOrUpdate(ctx, hub, secret, func() error { return c.fill(secret, token) })
@@ -150,25 +153,6 @@ func (c credentials) fill(secret *corev1.Secret, token string) error {
 	return nil
 }
 
-// tokenClaims are what a ServiceAccount token says of itself. Nothing here verifies them.
-type tokenClaims struct {
-	jwt.RegisteredClaims
-	Bound struct {
-		Account struct {
-			UID types.UID `json:"uid"`
-		} `json:"serviceaccount"`
-	} `json:"kubernetes.io"`
-	LegacyUID types.UID `json:"kubernetes.io/serviceaccount/service-account.uid"`
-}
+func tokenOf(secret *corev1.Secret) string { return member.Text(secret.Data[v1alpha1.SecretKeyToken]) }
 
-func tokenOf(secret *corev1.Secret) string {
-	return strings.TrimSpace(string(secret.Data[v1alpha1.SecretKeyToken]))
-}
-
-// claimsOf returns no claims for a token that is not a JWT.
-func claimsOf(secret *corev1.Secret) (claims tokenClaims) {
-	_, _, _ = jwt.NewParser().ParseUnverified(tokenOf(secret), &claims)
-	return claims
-}
-
-func (c tokenClaims) accountUID() types.UID { return cmp.Or(c.Bound.Account.UID, c.LegacyUID) }
+func claimsOf(secret *corev1.Secret) member.Claims { return member.ClaimsOf(tokenOf(secret)) }

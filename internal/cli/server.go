@@ -92,6 +92,15 @@ func (s *server) identity(ctx context.Context) (string, error) {
 	return string(namespace.UID), err
 }
 
+// endpoint is the server's address in the kubeconfig, where the scheme may be left out.
+func (s *server) endpoint() string {
+	endpoint, _, err := rest.DefaultServerUrlFor(s.config)
+	if err != nil {
+		return s.config.Host
+	}
+	return endpoint.String()
+}
+
 // find reads an object, and reports whether it exists.
 func (s *server) find(ctx context.Context, namespace, name string, into client.Object) (bool, error) {
 	err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into)

@@ -62,7 +62,7 @@ func reconciled(ctx context.Context, member *server) (objects []client.Object, _
 			return nil, inMember("listing "+kind.Resource(), err)
 		}
 		for _, object := range list.Items {
-			if v1alpha1.WrittenBy(&object, v1alpha1.ByReconciler) {
+			if grant.Owned(&object) {
 				objects = append(objects, &object)
 			}
 		}

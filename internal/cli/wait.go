@@ -64,6 +64,8 @@ func (p *plugin) awaitCluster(ctx context.Context, hub *server, c credentials, t
 		case ready == nil:
 			fineAt = time.Now()
 			return "the operator has not checked it yet", nil
+		case ready.Reason == v1alpha1.ReasonProgressing:
+			fineAt = time.Now()
 		case ready.Status == metav1.ConditionTrue || ready.Reason == v1alpha1.ReasonSuspended:
 			return "", nil
 		case time.Since(fineAt) > patience:
@@ -107,7 +109,7 @@ func joinAdvice(reason string) string {
 	case v1alpha1.ReasonUntrustedCertificate:
 		return "Run join again with --tls-server-name=NAME, a name in the member's certificate, or with --ca-file=FILE, the CA that signed it."
 	case v1alpha1.ReasonTokenRejected:
-		return "The endpoint may lead to another cluster: run join again with --endpoint=URL."
+		return "Run join again with --endpoint=URL, the address of the member's own API server."
 	}
 	return "Mend that and run join again, or undo it with unjoin."
 }

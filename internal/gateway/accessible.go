@@ -88,7 +88,7 @@ func (g *Gateway) describe(known index.Member, caller grant.Identity) proxyv1.Ac
 			return a.User == sent.User && slices.Equal(a.Groups, sent.Groups) && slices.Equal(a.Bindings, decision.Bindings)
 		})
 		if at < 0 {
-			access := proxyv1.Access{User: sent.User, Groups: sent.Groups, Bindings: decision.Bindings}
+			access := proxyv1.Access{User: sent.User, Groups: sent.Groups, MoreGroups: decision.VariesByNamespace(), Bindings: decision.Bindings}
 			access.DroppedGroups = slices.DeleteFunc(slices.Clone(caller.Groups), func(group string) bool {
 				return slices.Contains(sent.Groups, group)
 			})

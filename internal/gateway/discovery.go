@@ -83,6 +83,7 @@ func accessibleSchema() *spec.Schema {
 		"verbs":         names("Verbs on clusters/proxy for which this identity is sent."),
 		"user":          *spec.StringProperty().WithDescription("The name that the member sees."),
 		"groups":        names("The groups that are sent with a request that is in no namespace."),
+		"moreGroups":    *spec.BooleanProperty().WithDescription("Whether a request in a namespace also carries the groups of that namespace's roles."),
 		"droppedGroups": names("The caller's groups that are not sent, because no RBAC grant names them."),
 		"bindings":      names("The grants that match."),
 		"expiresAt":     *spec.DateTimeProperty().WithDescription("When the first of those grants expires."),

@@ -3,6 +3,10 @@ package gateway_test
 import (
 	"encoding/json"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -104,6 +108,7 @@ var _ = Describe("The audit line", func() {
 		Expect(line).To(Equal(auditLine{
 			Time: line.Time, AuditID: id, Caller: "never-seen", Groups: line.Groups, Cluster: "m1", SentUser: "fleetauth:user:never-seen", SentGroups: []string{"Équipe de nuit"},
 			Bindings: []string{"ClusterRoleBinding/" + binding.Name}, Verb: "get", Path: proxyv1.ProxyPath("m1") + path, Status: 403, Seconds: line.Seconds,
+			Stage: "ended", APIVerb: "list", Resource: "secrets", Namespace: "default",
 		}))
 		Expect(line.Groups).To(ConsistOf("Équipe de nuit", "other", "system:authenticated"))
 		Expect(line.Seconds).To(BeNumerically(">", 0))
@@ -112,6 +117,37 @@ var _ = Describe("The audit line", func() {
 		}
 		Eventually(logged).WithArguments(hub).Should(ContainElement(HaveField("User.Username", "never-seen")))
 		Eventually(logged).WithArguments(m1).Should(ConsistOf(HaveField("ImpersonatedUser.Extra", HaveKeyWithValue(grant.CallerExtra, ConsistOf("never-seen")))))
+	})
+
+	It("is written when a shell or a watch opens, and again when it ends", func() {
+		lines := audited()
+		shell := startShell(root(), "spdy")
+		Watch(root())
+		session := And(HaveField("Caller", "root"), HaveField("Status", 101), HaveField("APIVerb", "create"),
+			HaveField("Resource", "pods"), HaveField("Subresource", "exec"), HaveField("Namespace", "default"), HaveField("Name", podName))
+		var opened auditLine
+		Expect(lines()).To(ContainElement(session, &opened))
+		Expect(opened.Stage).To(Equal("opened"))
+		Expect(lines()).To(ContainElement(And(HaveField("Stage", "opened"), HaveField("APIVerb", "watch"), HaveField("Status", 200))))
+		shell.kill()
+		Eventually(lines).Should(ContainElement(And(session, HaveField("Stage", "ended"), HaveField("AuditID", opened.AuditID))))
+	})
+
+	It("answers the questions in the manual", func() {
+		Needs("jq", "jq")
+		user, skip := Unique("user"), len(running.Audit.Contents())
+		adminIn(testfleet.User(user))
+		Eventually(Get(into(user), "/api/v1/secrets")).Should(Answer(200))
+		startShell(into(user), "websocket")
+		Must(kubectl(into(user), "", "create", "configmap", user))
+		manual := string(Must(os.ReadFile(filepath.Join(testfleet.Root(), "docs", "gateway.md"))))
+		filters := regexp.MustCompile(`(?m)^jq -c '(.*)' audit.jsonl$`).FindAllStringSubmatch(manual, -1)
+		Expect(filters).To(HaveLen(3))
+		for _, filter := range filters {
+			Eventually(func() (string, error) {
+				return testfleet.Output(exec.CommandContext(ctx, "jq", "-c", strings.ReplaceAll(filter[1], `"prod"`, `"m1"`)), string(running.Audit.Contents()[skip:]))
+			}).Should(And(ContainSubstring(user), MatchRegexp(`^[^\n]+\n$`)), filter[1])
+		}
 	})
 
 	It("is written once for each denial, with the caller's text kept as text", func() {

@@ -42,7 +42,7 @@ type relay struct {
 
 func (g *Gateway) forward(x *exchange, r *http.Request, connection *member.Connection) *refusal {
 	x.proxied = r.Context()
-	body, refused := x.holdBody(r)
+	body, refused := x.holdBody(&g.inFlight, r)
 	if refused != nil {
 		return refused
 	}
@@ -72,6 +72,11 @@ func (l relay) inspect(response *http.Response) error {
 	// The caller's browser would take a member's cookie for one of the hub's.
 	response.Header.Del("Set-Cookie")
 	response.Header.Del(auditIDHeader)
+	if code := response.StatusCode; l.request.stream && code < http.StatusMultipleChoices {
+		if err := l.writeAuditLine(l.exchange, stageOpened, code); err != nil {
+			return unavailable("audit", "this gateway cannot write its audit log: "+err.Error())
+		}
+	}
 	switch code, location := response.StatusCode, response.Header.Get("Location"); {
 	case code == http.StatusSwitchingProtocols:
 		l.status = code
@@ -106,7 +111,7 @@ func (l relay) fail(_ http.ResponseWriter, r *http.Request, err error) {
 		l.status = statusCallerLeft
 	case errors.As(err, &l.refused):
 	default:
-		l.refused = unavailable("member", "unreachable: "+l.connection.Redact(err))
+		l.refused = unavailable("member", "unreachable: "+l.connection.Redact(err.Error()))
 	}
 }
 

@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
 	"github.com/fleetauth/fleetauth/internal/index"
 	"github.com/fleetauth/fleetauth/internal/member"
@@ -37,7 +40,7 @@ type Config struct {
 	Index    *index.Index
 	Registry *member.Registry
 	Metrics  *metrics.Metrics
-	// Audit takes one Write for each line, from many goroutines.
+	// Audit takes whole lines, one Write at a time.
 	Audit io.Writer
 	// Clock times expiry.
 	Clock  clock.PassiveClock
@@ -49,12 +52,19 @@ type Gateway struct {
 	Config
 	discovery http.Handler
 	inFlight  inFlight
+	audit     auditLog
 }
 
 // New returns a Gateway. It ends no stream unless Revalidate runs.
 func New(config Config) *Gateway {
-	return &Gateway{Config: config, discovery: newDiscovery(), inFlight: inFlight{byLane: map[lane]sets.Set[*openRequest]{}}}
+	return &Gateway{
+		Config: config, discovery: newDiscovery(), audit: auditLog{out: config.Audit},
+		inFlight: inFlight{requests: sets.New[*openRequest](), slots: map[lane]*shares{}},
+	}
 }
+
+// Ready fails while the gateway cannot write its audit log.
+func (g *Gateway) Ready() error { return g.audit.ready() }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(w, r)
@@ -109,16 +119,34 @@ func (g *Gateway) serveMember(x *exchange, r *http.Request) *refusal {
 	if refused := g.admit(x, r); refused != nil {
 		return refused
 	}
+	if err := g.Ready(); err != nil {
+		return unavailable("audit", err.Error())
+	}
 	ctx, refused := g.track(r.Context(), x)
 	if refused != nil {
 		return refused
 	}
 	defer g.untrack(x.request)
-	connection, err := g.Registry.Connect(ctx, x.request.member.Object)
+	connection, err := g.connect(ctx, x.request.member)
 	if err != nil {
 		return unavailable("member", "not ready: "+err.Error())
 	}
 	return g.forward(x, r.WithContext(ctx), connection)
+}
+
+// connect waits for a Secret that is being replaced. A replica that has served the member before
+// goes on with the old tokens, but one that has not has none.
+func (g *Gateway) connect(ctx context.Context, known index.Member) (*member.Connection, error) {
+	for began := time.Now(); ; time.Sleep(revalidatePeriod) {
+		connection, err := g.Registry.Connect(ctx, known.Object)
+		failure, _ := errors.AsType[*member.Failure](err)
+		if failure == nil || failure.Reason != v1alpha1.ReasonSecretNotFound || time.Since(began) > member.SecretGrace || ctx.Err() != nil {
+			return connection, err
+		}
+		if latest, _ := g.Index.Member(known.Name); latest.Closed != "" {
+			return nil, err
+		}
+	}
 }
 
 // admit asks the index, then the hub, and only then says anything of the cluster's state.

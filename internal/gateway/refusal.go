@@ -34,6 +34,7 @@ var (
 	errMethod     = &refusal{http.StatusMethodNotAllowed, "bad_method", "the method is not supported"}
 	errNoCluster  = &refusal{http.StatusNotFound, "unknown_cluster", "there is no such Cluster; see `kubectl get accessibleclusters`"}
 	errRevoked    = forbidden("revoked", "the grant that this request was opened with has ended")
+	errSlowBody   = &refusal{http.StatusGatewayTimeout, "too_old", "the request's body took more than a minute to arrive"}
 	errStale      = unavailable("hub", "this gateway is not in touch with the hub, and admits nobody until it is")
 )
 
@@ -63,6 +64,10 @@ func (r *refusal) write(w http.ResponseWriter, cluster string) {
 	if r.code == http.StatusTooManyRequests {
 		status.Details.RetryAfterSeconds = 1
 		w.Header().Set("Retry-After", "1")
+	}
+	// A replica that fails its readiness leaves the Service, but the hub would keep an open connection to it.
+	if r.code == http.StatusServiceUnavailable && r.reason != "member_unavailable" {
+		w.Header().Set("Connection", "close")
 	}
 	writeJSON(w, r.code, &status)
 }

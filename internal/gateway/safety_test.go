@@ -106,7 +106,8 @@ var _ = Describe("What a member receives", func() {
 		Eventually(Get(direct, "/api")).Should(Answer(200))
 		token, name := direct.BearerToken, "system:serviceaccount:default:"+account.Name
 		for _, login := range []*rest.Config{direct, testfleet.Via(hub.WithToken(token), "m1")} {
-			login.NextProtos = []string{"http/1.1"}
+			// A Proxy gives each request its own connection: the hub closes one after an upgrade that fails.
+			login.NextProtos, login.Proxy = []string{"http/1.1"}, http.ProxyURL(nil)
 			for _, kind := range []struct{ method, query, upgrade string }{
 				{"GET", "a=b+c&d=%26", ""}, {"GET", "watch=true", ""}, {"POST", "dryRun=All", ""}, {"PUT", "", ""}, {"PATCH", "", ""}, {"DELETE", "", ""},
 				{"GET", "", "websocket"}, {"POST", "", "SPDY/3.1"},

@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -20,6 +22,16 @@ const (
 	uploadWindow         = 128 << 10
 )
 
+// panicsOnly keeps net/http's reports of a panic, and drops those of bad handshakes, which anyone can cause.
+type panicsOnly struct{}
+
+func (panicsOnly) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("panic serving")) {
+		slog.Error("a request was ended by a bug", "report", string(line))
+	}
+	return len(line), nil
+}
+
 // Serve answers TLS requests on a listener until the context ends, and then drains them.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
 	server := &http.Server{
@@ -29,7 +41,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, cer
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+		ErrorLog:          log.New(panicsOnly{}, "", 0),
 		// The hub sends all callers down one connection. Its window is the sum of theirs, so that
 		// uploads to a hung member cannot stall those to the others.
 		HTTP2: &http.HTTP2Config{

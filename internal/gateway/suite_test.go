@@ -103,6 +103,7 @@ func inFront(prefix string, handle func(w http.ResponseWriter, r *http.Request, 
 type auditLine struct {
 	Time                                                                    time.Time
 	AuditID, Caller, Cluster, SentUser, Verb, Path, Refusal, ImpersonatedBy string
+	Stage, APIVerb, APIGroup, Resource, Subresource, Namespace, Name        string
 	Groups, SentGroups, Bindings                                            []string
 	Status                                                                  int
 	Seconds                                                                 float64

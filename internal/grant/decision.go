@@ -122,6 +122,9 @@ func sorted(names []string) []string {
 	return slices.Compact(names)
 }
 
+// VariesByNamespace reports whether In can return more than Identity.
+func (d Decision) VariesByNamespace() bool { return len(d.perRequest) > 0 }
+
 // In returns the identity to send with a request in a namespace.
 func (d Decision) In(namespace string) Identity {
 	var added []string

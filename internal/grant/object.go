@@ -106,6 +106,9 @@ func (o Object) Render(part string) APIObject {
 	if o.FleetBinding != "" {
 		meta.Labels[v1alpha1.LabelFleetBinding] = o.FleetBinding
 	}
+	if o.Namespace != "" {
+		meta.Labels[v1alpha1.LabelNamespace], meta.Annotations[v1alpha1.LabelNamespace] = o.Namespace, o.Namespace
+	}
 	switch o.Kind {
 	case ClusterRole:
 		return &rbacv1.ClusterRole{ObjectMeta: meta, Rules: o.Rules}
@@ -125,6 +128,8 @@ type Stored struct {
 	// Tampered says that the object has lost a mark, or takes part in aggregation, through which it
 	// could gain rules or pass its own to other roles.
 	Tampered bool
+	// Terminating says that it is deleted, but held back by a finalizer.
+	Terminating bool
 }
 
 // Matches reports whether the stored object needs no write to be the wanted one.
@@ -132,7 +137,7 @@ func (s Stored) Matches(wanted Object) bool { return !s.Tampered && s.Equal(want
 
 // Read is the reverse of Render.
 func Read(object APIObject, part string) Stored {
-	s := Stored{ResourceVersion: object.GetResourceVersion()}
+	s := Stored{ResourceVersion: object.GetResourceVersion(), Terminating: object.GetDeletionTimestamp() != nil}
 	s.Namespace, s.Name = object.GetNamespace(), object.GetName()
 	s.FleetBinding = object.GetLabels()[v1alpha1.LabelFleetBinding]
 	switch typed := object.(type) {
@@ -148,6 +153,24 @@ func Read(object APIObject, part string) Stored {
 	for label := range object.GetLabels() {
 		s.Tampered = s.Tampered || strings.Contains(label, "aggregate-to-")
 	}
-	s.Tampered = s.Tampered || object.GetLabels()[v1alpha1.ManagedBy] != part || object.GetAnnotations()[v1alpha1.ManagedBy] != part
+	for _, marks := range []map[string]string{object.GetLabels(), object.GetAnnotations()} {
+		s.Tampered = s.Tampered || marks[v1alpha1.ManagedBy] != part || marks[v1alpha1.LabelNamespace] != s.Namespace
+	}
 	return s
+}
+
+// Owned reports whether an object in a member is the reconciler's to change or delete. The mark alone
+// does not make it so: it must also have a name that the reconciler gives, and be no copy.
+func Owned(object metav1.Object) bool {
+	key := Key{Namespace: object.GetNamespace(), Name: object.GetName()}
+	if key.Namespace == "" && key.OfImpersonator() {
+		return true
+	}
+	return v1alpha1.WrittenBy(object, v1alpha1.ByReconciler) && (key.OfImpersonator() || strings.HasPrefix(key.Name, BindingGroupPrefix)) && !Copied(object)
+}
+
+// Copied reports whether an object bears the marks of one that was written in another namespace.
+func Copied(object metav1.Object) bool {
+	origin := cmp.Or(object.GetLabels()[v1alpha1.LabelNamespace], object.GetAnnotations()[v1alpha1.LabelNamespace])
+	return origin != "" && origin != object.GetNamespace()
 }

@@ -37,6 +37,8 @@ type Plan struct {
 	NewNamespaces []string
 	// Problems are listed by FleetBinding.
 	Problems map[string][]Problem
+	// AwaitImpersonator names the FleetBindings that need a write to the impersonator's objects.
+	AwaitImpersonator []string
 	// OverLimit is set when RBAC grants name too many subjects. The plan then removes but adds none.
 	OverLimit error
 }
@@ -52,6 +54,7 @@ func (r Roster) Plan(inventory *Inventory) Plan {
 		}
 	}
 	p.addImpersonator(r, groups, inventory)
+	p.awaitImpersonator(groups, inventory)
 	return p
 }
 

@@ -64,9 +64,40 @@ func (p *Plan) addImpersonator(r Roster, bindingGroups map[string][]string, inve
 			p.NewNamespaces = append(p.NewNamespaces, name)
 		}
 		if !namespace.Terminating {
-			add(Key{Role, name, v1alpha1.ImpersonatorName}, impersonate("serviceaccounts", accounts[name]))
+			add(accountsKey(name, inventory), impersonate("serviceaccounts", accounts[name]))
 		}
 	}
+}
+
+// accountsKey names the impersonator's Role in a namespace. It steps aside for someone else's object
+// of that name, such as a copy from a parent namespace, and then stays there.
+func accountsKey(namespace string, inventory *Inventory) Key {
+	usual, aside := Key{Role, namespace, v1alpha1.ImpersonatorName}, Key{Role, namespace, v1alpha1.ImpersonatorName + ":" + namespace}
+	if _, held := inventory.Ours[aside]; held || inventory.Others.HasAny(usual, Key{RoleBinding, namespace, usual.Name}) {
+		return aside
+	}
+	return usual
+}
+
+// awaitImpersonator notes the FleetBindings whose groups the member does not let the impersonator be yet.
+func (p *Plan) awaitImpersonator(bindingGroups map[string][]string, inventory *Inventory) {
+	allowed := sets.New[Subject]()
+	bound := func(role Key) bool {
+		binding := Key{Kind: ClusterRoleBinding, Name: role.Name}
+		_, exists := inventory.Ours[role]
+		return exists && inventory.Ours[binding].Equal(p.Objects[binding])
+	}
+	for i := 0; i < groupRoles && len(bindingGroups) > 0 && bound(UsersKey); i++ {
+		if key := groupsKey(i); bound(key) {
+			allowed.Insert(Impersonable("", inventory.Ours[key].Rules)...)
+		}
+	}
+	for name, groups := range bindingGroups {
+		if slices.ContainsFunc(groups, func(group string) bool { return !allowed.Has(Group(group)) }) {
+			p.AwaitImpersonator = append(p.AwaitImpersonator, name)
+		}
+	}
+	slices.Sort(p.AwaitImpersonator)
 }
 
 // rbacSubjects returns the subjects of the RBAC grants. Past a limit, those are only the ones that
@@ -112,10 +143,12 @@ func Impersonable(namespace string, rules []rbacv1.PolicyRule) []Subject {
 			continue
 		}
 		marked := slices.Contains(rule.ResourceNames, unboundMark)
-		for _, resource := range rule.Resources {
-			kind, known := subjectKinds[resource]
+		for _, kind := range [...]string{rbacv1.UserKind, rbacv1.GroupKind, rbacv1.ServiceAccountKind} {
+			if !slices.Contains(rule.Resources, strings.ToLower(kind)+"s") {
+				continue
+			}
 			for _, name := range rule.ResourceNames {
-				if known && (marked || !strings.HasPrefix(name, BindingGroupPrefix)) {
+				if marked || !strings.HasPrefix(name, BindingGroupPrefix) {
 					subjects = append(subjects, subjectOf(kind, namespace, name))
 				}
 			}
@@ -123,5 +156,3 @@ func Impersonable(namespace string, rules []rbacv1.PolicyRule) []Subject {
 	}
 	return subjects
 }
-
-var subjectKinds = map[string]string{"users": rbacv1.UserKind, "groups": rbacv1.GroupKind, "serviceaccounts": rbacv1.ServiceAccountKind}

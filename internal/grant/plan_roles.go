@@ -116,7 +116,12 @@ func (p *bindingPlanner) bind(role *fleetRole, namespace, group string) {
 	if _, ours := p.inventory.Ours[target]; role.rules == nil && !ours && !p.inventory.Others.Has(target) {
 		p.report(v1alpha1.ReasonRoleNotFound, fmt.Sprintf("%s does not exist; create it in the member, or correct the name", target))
 	}
-	binding := bind(target, namespace, p.binding.group+":"+role.id, p.binding.Name, p.subjects)
+	name := p.binding.group + ":" + role.id
+	if namespace != "" {
+		// A copy of the binding in another namespace then never takes a name that is needed there.
+		name = p.binding.group + ":in:" + namespace + ":" + role.id
+	}
+	binding := bind(target, namespace, name, p.binding.Name, p.subjects)
 	// A list and a selector can both pick one namespace for one role.
 	if binding.Subjects == nil {
 		if binding.Subjects = p.plan.Objects[binding.Key].Subjects; !slices.Contains(binding.Subjects, Group(group).RBAC()) {

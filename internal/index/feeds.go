@@ -117,7 +117,8 @@ func closed(cluster *v1alpha1.Cluster) string {
 	conditions := cluster.Status.Conditions
 	if cluster.Status.Identity != "" && cluster.Status.Route == cluster.Spec.Route() &&
 		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionCredentialsValid) &&
-		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReachable) {
+		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReachable) &&
+		!meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionSupported) {
 		return ""
 	}
 	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {

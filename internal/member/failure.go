@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -17,8 +19,11 @@ const maxMessageBytes = 900
 // Failure is an error that knows which of a Cluster's conditions it makes false.
 type Failure struct {
 	Condition, Reason, Message string
-	// Raced says that a write met a newer object than the one it was planned from.
-	Raced bool
+	// Rejected is the credential that the member answered with 401, if that is the failure.
+	Rejected *Credential
+	// raced says that a write met a newer object than the one it was planned from.
+	// answered says that the member refused it, as against not answering.
+	raced, answered bool
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -35,48 +40,68 @@ func badCredentials(reason, message string) *Failure {
 	return &Failure{Condition: v1alpha1.ConditionCredentialsValid, Reason: reason, Message: message}
 }
 
-// Redact returns an error's text without the tokens, which a server could have echoed.
-func (c *Connection) Redact(err error) string {
-	return Bounded(strings.NewReplacer(c.Manager.token, "[token]", c.Impersonator.token, "[token]").Replace(err.Error()))
+// contain turns a panic into an error. The panic's value is left out, since it may hold a member's words.
+func contain(work func() error) (err error) {
+	defer func() {
+		if recover() != nil {
+			slog.Error("recovered from a bug while handling a member's answer", "stack", string(debug.Stack()))
+			err = invalidf("it made the operator fail, whose log has the place; please report that")
+		}
+	}()
+	return work()
+}
+
+// Redact returns a text that has words of the member's in it, bounded, and without the tokens that
+// the member could have echoed. It also cuts the given credentials, which need not be current.
+func (c *Connection) Redact(text string, also ...*Credential) string {
+	tokens := c.Tokens()
+	for _, credential := range append(also, tokens.Manager, tokens.Impersonator) {
+		text = strings.ReplaceAll(text, credential.token, "[token]")
+	}
+	return Bounded(text)
 }
 
 // explain turns the error of a call made with a credential into a Failure.
 func (c *Connection) explain(as *Credential, doing string, err error) *Failure {
-	var untrusted *tls.CertificateVerificationError
-	var answered apierrors.APIStatus
 	failure := &Failure{Condition: v1alpha1.ConditionReachable, Reason: v1alpha1.ReasonUnreachable}
 	advice := "check that the member is up, and that the hub can reach spec.apiEndpoint or needs spec.proxyURL"
+	var invalid *invalidAnswer
 	switch {
 	case apierrors.IsUnauthorized(err):
-		if !as.ExpiresAt.IsZero() && time.Now().After(as.ExpiresAt) {
-			return badCredentials(v1alpha1.ReasonTokenExpired, fmt.Sprintf(
-				"the token in Secret %s expired at %s; run `kubectl fleetauth join` again, or put a new token in the Secret",
-				as.Secret, as.ExpiresAt.UTC().Format(time.RFC3339)))
-		}
-		return badCredentials(v1alpha1.ReasonTokenRejected, fmt.Sprintf(
-			"the member rejects the token in Secret %s; run `kubectl fleetauth join` again, or put a new token in the Secret", as.Secret))
-	case errors.As(err, &untrusted):
+		return rejected(as)
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		failure.Reason = v1alpha1.ReasonUntrustedCertificate
-		advice = fmt.Sprintf("no token was sent; correct caBundle in Secret %s, or spec.tlsServerName", c.Manager.Secret)
-	case apierrors.IsForbidden(err) && as == c.Manager:
+		advice = fmt.Sprintf("no token was sent; correct caBundle in Secret %s, or spec.tlsServerName", c.Tokens().Manager.Secret)
+	case errors.As(err, &invalid):
+		failure.Reason, err, advice = v1alpha1.ReasonInvalidAnswer, invalid, "check that spec.apiEndpoint is the member's API server"
+	case apierrors.IsForbidden(err) && as.Secret == c.Tokens().Manager.Secret:
 		failure.Condition, failure.Reason = v1alpha1.ConditionSynced, v1alpha1.ReasonManagerForbidden
 		advice = "give the manager the rights in config/member, or run `kubectl fleetauth join` again"
-	case errors.As(err, &answered):
+	case errors.As(err, new(apierrors.APIStatus)):
 		advice = "check the member's health, and that spec.apiEndpoint is its API server"
 	}
-	failure.Message = fmt.Sprintf("%s: %s; %s", doing, c.Redact(err), advice)
+	failure.Message = c.Redact(doing+": "+err.Error(), as) + "; " + advice
 	return failure
 }
 
-// explainWrite is explain for a write. A member that answers with a refusal is not unreachable.
-func (c *Connection) explainWrite(doing string, err error) *Failure {
-	var answered apierrors.APIStatus
-	if !errors.As(err, &answered) || apierrors.IsUnauthorized(err) {
-		return c.explain(c.Manager, doing, err)
+func rejected(as *Credential) *Failure {
+	const advice = "run `kubectl fleetauth join` again, or put a new token in the Secret"
+	failure := badCredentials(v1alpha1.ReasonTokenRejected, fmt.Sprintf("the member rejects the token in Secret %s; %s. "+
+		"If a new token is rejected too, spec.apiEndpoint is another cluster, or a proxy such as Rancher's that takes no ServiceAccount token", as.Secret, advice))
+	if !as.ExpiresAt.IsZero() && time.Now().After(as.ExpiresAt) {
+		failure = badCredentials(v1alpha1.ReasonTokenExpired, fmt.Sprintf(
+			"the token in Secret %s expired at %s; %s", as.Secret, as.ExpiresAt.UTC().Format(time.RFC3339), advice))
 	}
+	failure.Rejected = as
+	return failure
+}
+
+// explainWrite is explain for a write. Whether the member is reachable is for its Monitor to say.
+func (c *Connection) explainWrite(as *Credential, doing string, err error) *Failure {
 	return &Failure{
 		Condition: v1alpha1.ConditionSynced, Reason: v1alpha1.ReasonWriteFailed,
-		Message: fmt.Sprintf("%s: %s; it is retried, so mend the cause in the member", doing, c.Redact(err)),
-		Raced:   apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err),
+		Message:  c.Redact(doing+": "+err.Error(), as) + "; it is retried, so fix the cause in the member",
+		answered: errors.As(err, new(apierrors.APIStatus)),
+		raced:    apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err),
 	}
 }

@@ -2,32 +2,32 @@ package member
 
 import (
 	"context"
-	"maps"
+	"errors"
+	"net/http"
+	"strconv"
 	"time"
 
-	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-// feed is the store of one reflector: it passes one kind's events to the mirror. A whole informer
-// for each kind and member would hold every object, and several more goroutines.
+const (
+	// watchAge is about how long one watch stays open.
+	watchAge = 5 * time.Minute
+	// provenAfter is how long a watch must last to count as working.
+	provenAfter = 2 * time.Second
+	maxRelist   = 5 * time.Second
+)
+
+// feed keeps one kind current in a mirror. It is not a client-go reflector, because that holds a
+// whole list in memory, whatever its size, before anything can look at it.
 type feed struct {
-	mirror          *Mirror
-	group, resource string
-	// clear empties this kind's part of the inventory.
-	clear func(*grant.Inventory)
+	mirror *Mirror
+	kind   grant.Kind
 
 	// These are guarded by the mirror's lock.
 	listed       bool
@@ -36,100 +36,131 @@ type feed struct {
 	failingSince time.Time
 }
 
-func startMirror(ctx context.Context, connection *Connection, notify func()) *Mirror {
-	m := &Mirror{connection: connection, notify: notify, started: time.Now(), inventory: emptyInventory()}
-	// Errors reach the Cluster's status. A reflector's own log lines could hold what a server echoed.
-	ctx, m.stop = context.WithCancel(klog.NewContext(ctx, logr.Discard()))
-	var kinds []runtime.Object
-	for _, kind := range grant.Kinds {
-		kinds = append(kinds, kind.New())
-		m.feeds = append(m.feeds, &feed{mirror: m, group: rbacPath, resource: kind.Resource(), clear: func(inventory *grant.Inventory) {
-			maps.DeleteFunc(inventory.Ours, func(key grant.Key, _ grant.Stored) bool { return key.Kind == kind })
-			maps.DeleteFunc(inventory.Others, func(key grant.Key, _ sets.Empty) bool { return key.Kind == kind })
-		}})
+func (f *feed) run(ctx context.Context) {
+	for {
+		err := contain(func() error { return f.follow(ctx) })
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait.Jitter(f.fail(err), 1)):
+		}
 	}
-	kinds = append(kinds, &corev1.Namespace{})
-	m.feeds = append(m.feeds, &feed{mirror: m, group: corePath, resource: "namespaces", clear: func(inventory *grant.Inventory) { clear(inventory.Namespaces) }})
-	for i, f := range m.feeds {
-		reflector := toolscache.NewReflectorWithOptions(&toolscache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, kinds[i], f,
-			toolscache.ReflectorOptions{Name: f.resource, Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 5, Cap: 5 * time.Second}})
-		go reflector.RunWithContext(ctx)
-	}
-	return m
 }
 
-func (f *feed) request(options metav1.ListOptions) *rest.Request {
-	return f.mirror.connection.Manager.client.Get().AbsPath(f.group, f.resource).
-		SpecificallyVersionedParams(&options, scheme.ParameterCodec, corev1.SchemeGroupVersion)
+// follow lists, and then watches until something fails.
+func (f *feed) follow(ctx context.Context) error {
+	version, err := f.list(ctx)
+	for err == nil {
+		version, err = f.watch(ctx, version)
+	}
+	return err
 }
 
-func (f *feed) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	// The default, "0", would accept a list from before the reconciler's own writes.
-	options.ResourceVersion = ""
-	list, err := f.request(options).Do(ctx).Get()
+func (f *feed) list(ctx context.Context) (string, error) {
+	m := f.mirror
+	found := newInventory(m.budget)
+	defer found.charge.release()
+	version, err := m.connection.list(ctx, resources[f.kind], func(object grant.APIObject) error {
+		found.put(object)
+		return found.fits()
+	})
 	if err != nil {
-		f.note(err)
+		return "", err
 	}
-	return list, err
-}
-
-func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.Watch = true
-	opened, err := f.request(options).Watch(ctx)
-	f.note(err)
-	return opened, err
-}
-
-// note keeps the first error of a run of them, and tells the reconciler when it starts or stops mattering.
-func (f *feed) note(err error) {
-	f.edit(func() bool {
-		if err == nil {
-			overdue := f.overdue()
-			f.err = nil
-			return overdue
-		}
-		if f.err == nil {
-			f.err, f.failingSince = err, time.Now()
-		}
-		return f.overdue()
-	})
-}
-
-func (f *feed) overdue() bool {
-	return f.err != nil && (time.Since(f.failingSince) > patience || !f.listed && apierrors.IsForbidden(f.err))
-}
-
-func (f *feed) edit(change func() (news bool)) {
-	f.mirror.mu.Lock()
-	news := change()
-	f.mirror.mu.Unlock()
-	if news {
-		f.mirror.notify()
-	}
-}
-
-func (f *feed) event(item any, record func(grant.APIObject) bool) error {
-	object := item.(grant.APIObject)
-	f.edit(func() bool {
-		f.version = object.GetResourceVersion()
-		return record(object)
-	})
-	return nil
-}
-
-func (f *feed) Add(item any) error    { return f.event(item, f.mirror.put) }
-func (f *feed) Update(item any) error { return f.event(item, f.mirror.put) }
-func (f *feed) Delete(item any) error { return f.event(item, f.mirror.drop) }
-func (f *feed) Resync() error         { return nil }
-
-func (f *feed) Replace(items []any, version string) error {
-	f.edit(func() bool {
-		f.clear(&f.mirror.inventory)
-		for _, item := range items {
-			f.mirror.put(item.(grant.APIObject))
-		}
+	found.charge.release()
+	return version, m.edit(func() bool {
+		m.inventory.replace(f.kind, found)
 		f.listed, f.version = true, version
 		return true
 	})
-	return nil
+}
+
+func (f *feed) watch(ctx context.Context, version string) (string, error) {
+	c, r, age := f.mirror.connection, resources[f.kind], wait.Jitter(watchAge, 1)
+	ctx, cancel := context.WithTimeout(quiet(ctx), age+pageTimeout)
+	defer cancel()
+	opened, err := c.call(c.Tokens().Manager, http.MethodGet, r.group, r.name).Param("watch", "true").Param("allowWatchBookmarks", "true").
+		Param("resourceVersion", version).Param("timeoutSeconds", strconv.Itoa(int(age.Seconds()))).Watch(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer opened.Stop()
+	for proving := time.After(provenAfter); ; {
+		select {
+		case <-proving:
+			proving = nil
+			f.recover()
+		case event, open := <-opened.ResultChan():
+			if !open && proving != nil {
+				return "", errors.New("the member closed the watch at once")
+			} else if !open {
+				return version, ctx.Err()
+			}
+			if version, err = f.record(event); err != nil {
+				return "", err
+			}
+		}
+	}
+}
+
+// record applies one event, and returns its version.
+func (f *feed) record(event watch.Event) (string, error) {
+	m, r := f.mirror, resources[f.kind]
+	switch event.Type {
+	case watch.Error:
+		if status, is := event.Object.(*metav1.Status); is {
+			return "", &apierrors.StatusError{ErrStatus: *status}
+		}
+		return "", invalidf("its error is not a Status")
+	case watch.Bookmark:
+		if err := checkKind(event.Object, r.item); err != nil {
+			return "", err
+		}
+		version := event.Object.(grant.APIObject).GetResourceVersion()
+		return version, checkVersion(version)
+	}
+	object, err := r.check(event.Object)
+	if err != nil {
+		return "", err
+	}
+	return object.GetResourceVersion(), m.edit(func() bool {
+		if f.version = object.GetResourceVersion(); event.Type == watch.Deleted {
+			return m.inventory.drop(object)
+		}
+		return m.inventory.put(object)
+	})
+}
+
+// fail keeps the first error of a run of them, and returns how long to wait before the next list.
+func (f *feed) fail(err error) (pause time.Duration) {
+	m := f.mirror
+	_ = m.edit(func() bool {
+		if f.err == nil {
+			f.err, f.failingSince = err, time.Now()
+		}
+		pause = min(200*time.Millisecond+time.Since(f.failingSince), maxRelist)
+		// What has outgrown its budget must go.
+		if isInvalid(err) || m.inventory.fits() != nil {
+			m.inventory.replace(f.kind, newInventory(m.budget))
+			f.listed, pause = false, maxRelist
+		}
+		return f.overdue()
+	})
+	return pause
+}
+
+func (f *feed) recover() {
+	_ = f.mirror.edit(func() bool {
+		overdue := f.overdue()
+		f.err = nil
+		return overdue
+	})
+}
+
+// overdue reports whether a failure belongs in the Cluster's status.
+func (f *feed) overdue() bool {
+	return f.err != nil && (time.Since(f.failingSince) > FailureThreshold || isInvalid(f.err) || !f.listed && apierrors.IsForbidden(f.err))
 }

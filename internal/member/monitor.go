@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,96 +13,119 @@ import (
 
 const (
 	probePeriod = 10 * time.Second
-	// patience is how long a member that was healthy may fail before that is reported.
-	patience = 10 * time.Second
+	// FailureThreshold is how long a member that was healthy may fail before that is reported.
+	FailureThreshold = 10 * time.Second
 )
 
 // Health is what a Monitor last found.
 type Health struct {
-	// Failure is nil for a healthy member, and only then are the other fields set.
+	// Tokens are those that were checked.
+	Tokens *Tokens
+	// Manager is the user of the manager's token, if the member has accepted that.
+	Manager string
+	// Failure is nil for a healthy member, and only then are the fields below set.
 	Failure *Failure
 
-	Identity, Version, Manager string
-	Mirror                     *Mirror
+	Identity, Version string
+	Mirror            *Mirror
 }
 
-// Monitor probes one connection, and mirrors the member while it is healthy.
+// Monitor checks one connection's health, and mirrors the member while it is healthy.
 type Monitor struct {
 	Connection *Connection
 
-	notify func()
-	stop   context.CancelFunc
-	health atomic.Pointer[Health]
+	notify  func(after time.Duration)
+	stop    context.CancelFunc
+	running *sync.WaitGroup
+	recheck chan struct{}
+	health  atomic.Pointer[Health]
 }
 
-// StartMonitor returns a running Monitor that calls notify whenever its Health or its mirror
-// changes. If the member was reachable before, a short silence at the start is not reported.
-func StartMonitor(ctx context.Context, connection *Connection, wasReachable bool, notify func()) *Monitor {
-	m := &Monitor{Connection: connection, notify: notify}
+// StartMonitor returns a Monitor that calls notify whenever its Health or its mirror changes, with how
+// long the next Sync should wait. All its goroutines, the writes too, are added to running. If the
+// member was reachable before, a short silence at the start is not reported.
+func StartMonitor(ctx context.Context, running *sync.WaitGroup, connection *Connection, wasReachable bool, notify func(after time.Duration)) *Monitor {
+	m := &Monitor{Connection: connection, notify: notify, running: running, recheck: make(chan struct{}, 1)}
 	ctx, m.stop = context.WithCancel(ctx)
-	go m.run(ctx, wasReachable)
+	running.Go(func() { m.run(ctx, wasReachable) })
 	return m
 }
 
-// Stop ends the probes and the watches.
+// Stop ends the probes, the watches and the writes.
 func (m *Monitor) Stop() { m.stop() }
 
-// Health answers at once: nil until the first probe has settled.
-func (m *Monitor) Health() *Health { return m.health.Load() }
+// Health answers at once. It reports false until the connection's present tokens have been checked.
+func (m *Monitor) Health() (*Health, bool) {
+	health := m.health.Load()
+	if health == nil || health.Tokens == m.Connection.Tokens() {
+		return health, health != nil
+	}
+	select {
+	case m.recheck <- struct{}{}:
+	default:
+	}
+	return nil, false
+}
 
 func (m *Monitor) run(ctx context.Context, wasReachable bool) {
-	var manager string
+	var last Health
 	var failingSince time.Time
 	for {
 		began := time.Now()
-		found := m.probe(ctx, &manager)
-		if ctx.Err() != nil {
+		if last = m.probe(ctx, last); ctx.Err() != nil {
 			return
 		}
 		pause := wait.Jitter(probePeriod*9/10, 0.2)
-		if found.Failure == nil {
-			m.recordSuccess(ctx, found, !failingSince.IsZero())
-			failingSince = time.Time{}
+		if last.Failure == nil {
+			m.recordSuccess(ctx, last, !failingSince.IsZero())
+			failingSince, wasReachable = time.Time{}, true
 		} else {
 			if failingSince.IsZero() {
 				failingSince = began
 			}
 			failing := time.Since(failingSince)
-			m.recordFailure(found.Failure, failing < patience, wasReachable)
+			m.recordFailure(last, failing < FailureThreshold, wasReachable)
 			pause = min(pause, time.Second+failing/4)
 		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-m.recheck:
 		case <-time.After(pause):
 		}
 	}
 }
 
-func (m *Monitor) probe(ctx context.Context, manager *string) (found Health) {
-	timeout := answerTimeout
-	if *manager == "" {
-		timeout *= 2
+// probe asks whose the tokens are only if they are new, or the last probe failed.
+func (m *Monitor) probe(ctx context.Context, last Health) Health {
+	c := m.Connection
+	found := Health{Tokens: c.Tokens(), Manager: last.Manager}
+	var steps []func(context.Context)
+	if last.Tokens != found.Tokens || last.Failure != nil {
+		steps = append(steps, func(ctx context.Context) { found.Manager, found.Failure = c.verifyAccounts(ctx, found.Tokens) })
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if *manager == "" {
-		*manager, found.Failure = m.Connection.verifyAccounts(ctx)
+	steps = append(steps,
+		func(ctx context.Context) { found.Version, found.Failure = c.Version(ctx) },
+		func(ctx context.Context) { found.Identity, found.Failure = c.Identity(ctx) },
+		func(ctx context.Context) { found.Failure = c.checkEnforcement(ctx) })
+	for i := 0; i < len(steps) && found.Failure == nil; i++ {
+		err := contain(func() error {
+			ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+			defer cancel()
+			steps[i](ctx)
+			return nil
+		})
+		if err != nil {
+			found.Failure = c.explain(found.Tokens.Manager, "checking the member", err)
+		}
 	}
-	if found.Failure == nil {
-		found.Version, found.Failure = m.Connection.Version(ctx)
-	}
-	if found.Failure == nil {
-		found.Identity, found.Failure = m.Connection.Identity(ctx)
-	}
-	found.Manager = *manager
 	return found
 }
 
 // recordSuccess starts a new mirror after any gap, in which the member may have been restored from a
 // backup. A watch that resumed from a version that no longer exists would hear nothing.
 func (m *Monitor) recordSuccess(ctx context.Context, found Health, afterGap bool) {
-	previous := m.Health()
+	previous := m.health.Load()
 	if previous != nil && previous.Mirror != nil {
 		if found.Mirror = previous.Mirror; afterGap || found.Identity != previous.Identity {
 			found.Mirror.stop()
@@ -109,30 +133,33 @@ func (m *Monitor) recordSuccess(ctx context.Context, found Health, afterGap bool
 		}
 	}
 	if found.Mirror == nil {
-		found.Mirror = startMirror(ctx, m.Connection, m.notify)
+		found.Mirror = startMirror(ctx, m.running, m.Connection, m.notify)
 	}
 	if previous == nil || found != *previous {
 		m.health.Store(&found)
-		m.notify()
+		m.notify(0)
 	}
 }
 
-func (m *Monitor) recordFailure(failure *Failure, recent, wasReachable bool) {
-	switch previous := m.Health(); {
-	case previous == nil:
-		if recent && wasReachable && failure.Reason == v1alpha1.ReasonUnreachable {
+func (m *Monitor) recordFailure(found Health, recent, wasReachable bool) {
+	previous := m.health.Load()
+	switch {
+	case previous == nil || previous.Tokens != found.Tokens:
+		if recent && wasReachable && found.Failure.Reason == v1alpha1.ReasonUnreachable {
 			return
 		}
 	case previous.Failure == nil:
 		// An API server that is starting also answers 401 and 403 for a moment.
-		if recent {
+		if recent && found.Failure.Reason != v1alpha1.ReasonRBACNotEnforced {
 			return
 		}
-		previous.Mirror.stop()
-	case previous.Failure.Reason == failure.Reason:
+	case previous.Failure.Reason == found.Failure.Reason && previous.Failure.Rejected == found.Failure.Rejected:
 		// The text of a network error differs each time, and would rewrite the status.
 		return
 	}
-	m.health.Store(&Health{Failure: failure})
-	m.notify()
+	if previous != nil && previous.Mirror != nil {
+		previous.Mirror.stop()
+	}
+	m.health.Store(&Health{Tokens: found.Tokens, Manager: found.Manager, Failure: found.Failure})
+	m.notify(0)
 }

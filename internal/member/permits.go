@@ -3,6 +3,7 @@ package member
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -20,7 +21,9 @@ const (
 	// reaskPeriod is the longest that an answer which lacks a name is reused.
 	reaskPeriod = time.Second
 	// maxAnswers bounds the cache of one member.
-	maxAnswers = 1024
+	maxAnswers = 256
+
+	rulesReviewPath = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
 )
 
 // permits caches what the member says that the impersonator may be. The member is asked, and not
@@ -112,13 +115,18 @@ func (c *Connection) review(ctx context.Context, namespace string, revision uint
 	}
 	// A review needs a namespace. In kube-system no tenant can add rules to the answer.
 	review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, metav1.NamespaceSystem)}}
-	err := c.Impersonator.client.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews").Body(review).Do(ctx).Into(review)
+	as := c.Tokens().Impersonator
+	err := contain(func() (err error) {
+		review, err = read(ctx, c.call(as, http.MethodPost, rulesReviewPath).Body(review), review)
+		return err
+	})
 	if err != nil {
-		return nil, c.explain(c.Impersonator, "asking what the impersonator may do", err)
+		return nil, c.explain(as, "asking what the impersonator may do", err)
 	}
 	for _, rule := range review.Status.ResourceRules {
 		for _, subject := range grant.Impersonable(namespace, []rbacv1.PolicyRule{{Verbs: rule.Verbs, Resources: rule.Resources, ResourceNames: rule.ResourceNames}}) {
-			if subject.RBAC().Namespace == namespace {
+			// A member cannot fill the cache with more accounts than grants may name.
+			if subject.RBAC().Namespace == namespace && (namespace == "" || a.allowed.Len() < grant.MaxSubjects) {
 				a.allowed.Insert(subject)
 			}
 		}

@@ -4,22 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
 
-// Registry holds one Connection for each Cluster. It reads a Secret only when a Cluster names it,
-// and again only when told that it changed.
+// SecretGrace is how long a Cluster goes on with the tokens of a Secret that was deleted. Tools
+// replace a Secret by deleting it and creating it again.
+const SecretGrace = 8 * time.Second
+
+// Registry holds one Connection for each Cluster. It asks for a Cluster's tokens when they are first
+// needed, and again only when told that one of its Secrets has changed.
 type Registry struct {
-	hub client.Reader
+	tokens TokenSource
+	dial   Dialer
+	memory *semaphore.Weighted
 
 	mu      sync.RWMutex
 	entries map[string]*entry
@@ -29,11 +36,12 @@ type Registry struct {
 
 type entry struct {
 	// epoch counts the changes to the Secrets, so that one during a load is not lost.
-	epoch  atomic.Uint64
-	loaded atomic.Pointer[loaded]
-	turn   turn
-	// secrets is guarded by the registry's lock.
-	secrets []types.NamespacedName
+	epoch   atomic.Uint64
+	loaded  atomic.Pointer[loaded]
+	loading *semaphore.Weighted
+	// These are guarded by the registry's lock. staleSince is the first change since the tokens were last read whole.
+	secrets    []types.NamespacedName
+	staleSince time.Time
 }
 
 type loaded struct {
@@ -41,25 +49,16 @@ type loaded struct {
 	epoch      uint64
 	connection *Connection
 	err        error
+	// inGrace says that the connection has tokens of a Secret that is gone.
+	inGrace bool
 }
 
-// turn is a lock that a caller can give up waiting for.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// NewRegistry returns a registry that gets tokens from one source, and reaches members with one dialer.
+func NewRegistry(tokens TokenSource, dial Dialer) *Registry {
+	return &Registry{
+		tokens: tokens, dial: dial, memory: semaphore.NewWeighted(pooledMemory),
+		entries: map[string]*entry{}, readers: map[types.NamespacedName]sets.Set[string]{}, notify: func(string) {},
 	}
-}
-
-func (t turn) release() { <-t }
-
-// NewRegistry returns a registry that reads Secrets with hub, which must not be a cache.
-func NewRegistry(hub client.Reader) *Registry {
-	return &Registry{hub: hub, entries: map[string]*entry{}, readers: map[types.NamespacedName]sets.Set[string]{}, notify: func(string) {}}
 }
 
 // OnChange sets the function that hears of each Cluster whose Secret has changed. It must not block.
@@ -78,10 +77,10 @@ func (r *Registry) Connect(ctx context.Context, cluster *v1alpha1.Cluster) (*Con
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	if err := e.turn.take(ctx); err != nil {
+	if err := e.loading.Acquire(ctx, 1); err != nil {
 		return nil, fmt.Errorf("reading the Cluster's Secrets from the hub: %w", err)
 	}
-	defer e.turn.release()
+	defer e.loading.Release(1)
 	if l := e.current(cluster); l != nil {
 		return l.connection, l.err
 	}
@@ -89,20 +88,45 @@ func (r *Registry) Connect(ctx context.Context, cluster *v1alpha1.Cluster) (*Con
 	r.track(cluster.Name, e, cluster.Spec.SecretRef.Key(), cluster.Spec.ImpersonatorSecretRef.Key())
 	r.mu.Unlock()
 
-	var previous *Connection
-	if l := e.loaded.Load(); l != nil {
-		previous = l.connection
+	previous, next := e.loaded.Load(), &loaded{spec: cluster.Spec, epoch: e.epoch.Load()}
+	if previous == nil {
+		previous = &loaded{}
 	}
-	next := &loaded{spec: cluster.Spec, epoch: e.epoch.Load()}
-	next.connection, next.err = r.load(ctx, &cluster.Spec, previous)
-	if failure := (*Failure)(nil); next.err != nil && !errors.As(next.err, &failure) {
+	next.connection, next.err = r.load(ctx, cluster, previous.connection)
+	var failure *Failure
+	if next.err != nil && !errors.As(next.err, &failure) {
 		return nil, next.err
 	}
-	if previous != nil && (next.connection == nil || next.connection.pool != previous.pool) {
-		previous.pool.close()
+	// A new Secret can be empty at first, so the grace goes on through other failures.
+	replacing := failure != nil && (failure.Reason == v1alpha1.ReasonSecretNotFound || previous.inGrace)
+	if r.grantGrace(cluster.Name, e, next.epoch, replacing && previous.connection != nil && previous.spec == next.spec) {
+		next.connection, next.err, next.inGrace = previous.connection, nil, true
+	}
+	if previous.connection != nil && previous.connection != next.connection {
+		previous.connection.transports.close()
 	}
 	e.loaded.Store(next)
 	return next.connection, next.err
+}
+
+// grantGrace reports whether any of a wanted grace is left, and has the Secrets read again at its end.
+func (r *Registry) grantGrace(cluster string, e *entry, epoch uint64, wanted bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if left := SecretGrace - time.Since(e.staleSince); wanted && left > 0 {
+		time.AfterFunc(left, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if l := e.loaded.Load(); l.inGrace || l.epoch < epoch {
+				r.invalidate(cluster, e)
+			}
+		})
+		return true
+	}
+	if e.epoch.Load() == epoch {
+		e.staleSince = time.Time{}
+	}
+	return false
 }
 
 func (e *entry) current(cluster *v1alpha1.Cluster) *loaded {
@@ -112,17 +136,27 @@ func (e *entry) current(cluster *v1alpha1.Cluster) *loaded {
 	return nil
 }
 
-func (r *Registry) load(ctx context.Context, spec *v1alpha1.ClusterSpec, previous *Connection) (*Connection, error) {
-	var secrets [2]corev1.Secret
-	for i, ref := range []v1alpha1.SecretReference{spec.SecretRef, spec.ImpersonatorSecretRef} {
-		if err := r.hub.Get(ctx, ref.Key(), &secrets[i]); apierrors.IsNotFound(err) {
-			return nil, badCredentials(v1alpha1.ReasonSecretNotFound,
-				fmt.Sprintf("Secret %s does not exist on the hub; create it, or run `kubectl fleetauth join`", ref.Key()))
-		} else if err != nil {
-			return nil, fmt.Errorf("reading Secret %s from the hub: %w", ref.Key(), err)
+func (r *Registry) load(ctx context.Context, cluster *v1alpha1.Cluster, c *Connection) (*Connection, error) {
+	name, spec := cluster.Name, &cluster.Spec
+	tokens, err := r.tokens(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	where := address{spec.APIEndpoint, spec.TLSServerName, spec.ProxyURL, tokens.authority}
+	account := serviceaccount.MakeUsername(spec.Impersonator().Namespace, spec.Impersonator().Name)
+	if c == nil || c.address != where || c.account != account {
+		via, err := newTransports(where, tokens.Manager.Secret, func(ctx context.Context, _, address string) (net.Conn, error) { return r.dial(ctx, name, address) })
+		if err != nil {
+			return nil, err
+		}
+		if c, err = newConnection(where, account, via, r.memory); err != nil {
+			return nil, err
 		}
 	}
-	return newConnection(spec, &secrets[0], &secrets[1], previous)
+	if old := c.Tokens(); old == nil || *old.Manager != *tokens.Manager || *old.Impersonator != *tokens.Impersonator {
+		c.tokens.Store(tokens)
+	}
+	return c, nil
 }
 
 func (r *Registry) entry(cluster string) *entry {
@@ -135,7 +169,7 @@ func (r *Registry) entry(cluster string) *entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entries[cluster] == nil {
-		r.entries[cluster] = &entry{turn: make(turn, 1)}
+		r.entries[cluster] = &entry{loading: semaphore.NewWeighted(1)}
 	}
 	return r.entries[cluster]
 }
@@ -154,14 +188,20 @@ func (r *Registry) track(cluster string, e *entry, secrets ...types.NamespacedNa
 
 // SecretChanged makes the Clusters that name a Secret read it again.
 func (r *Registry) SecretChanged(secret types.NamespacedName) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for cluster := range r.readers[secret] {
 		if e := r.entries[cluster]; e != nil {
-			e.epoch.Add(1)
-			r.notify(cluster)
+			r.invalidate(cluster, e)
 		}
 	}
+}
+
+func (r *Registry) invalidate(cluster string, e *entry) {
+	if e.epoch.Add(1); e.staleSince.IsZero() {
+		e.staleSince = time.Now()
+	}
+	r.notify(cluster)
 }
 
 // Forget drops a Cluster's tokens and idle connections.
@@ -175,7 +215,7 @@ func (r *Registry) Forget(cluster string) {
 	r.mu.Unlock()
 	if e != nil {
 		if l := e.loaded.Load(); l != nil && l.connection != nil {
-			l.connection.pool.close()
+			l.connection.transports.close()
 		}
 	}
 }

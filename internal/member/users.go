@@ -3,11 +3,12 @@ package member
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -82,11 +83,12 @@ func (c *Connection) writeBatch(ctx context.Context, previous *userBatch) {
 	q.writing, q.next = batch, nil
 	q.mu.Unlock()
 
-	err := c.listUsers(ctx, sets.List(batch.users))
+	err := contain(func() error { return c.listUsers(ctx, sets.List(batch.users)) })
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.writing = nil; err != nil {
 		q.retryAt = time.Now().Add(userRetry)
+		slog.Warn("a member took no new user, who goes on as "+grant.GroupMember, "endpoint", c.address.endpoint, "err", c.Redact(err.Error()))
 	}
 	close(batch.done)
 }
@@ -97,14 +99,15 @@ func (c *Connection) listUsers(ctx context.Context, users []string) error {
 	defer cancel()
 	raced := func(err error) bool {
 		var failure *Failure
-		return errors.As(err, &failure) && failure.Raced
+		return errors.As(err, &failure) && failure.raced
 	}
 	err := retry.OnError(wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 2}, raced, func() error {
-		role := &rbacv1.ClusterRole{}
-		if err := at(c.Manager.client.Get(), grant.UsersKey).Name(grant.UsersKey.Name).Do(ctx).Into(role); err != nil {
+		role, err := readRBAC(ctx, c.rbac(c.Tokens().Manager, http.MethodGet, grant.UsersKey).Name(grant.UsersKey.Name), grant.UsersKey)
+		if err != nil {
 			return err
 		}
-		held, wanted := grant.Read(role, v1alpha1.ByReconciler), grant.UsersRole(role.Rules, users...)
+		held := grant.Read(role, v1alpha1.ByReconciler)
+		wanted := grant.UsersRole(held.Rules, users...)
 		if held.Matches(wanted) {
 			return nil
 		}

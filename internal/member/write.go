@@ -1,15 +1,16 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
@@ -17,113 +18,112 @@ import (
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-const (
-	corePath = "/api/v1"
-	rbacPath = "/apis/rbac.authorization.k8s.io/v1"
-)
-
-func at(request *rest.Request, key grant.Key) *rest.Request {
-	return request.AbsPath(rbacPath).NamespaceIfScoped(key.Namespace, key.Namespace != "").Resource(key.Kind.Resource())
+// rbac begins a call on the collection that holds an object.
+func (c *Connection) rbac(as *Credential, method string, key grant.Key) *rest.Request {
+	return c.call(as, method, rbacPath).NamespaceIfScoped(key.Namespace, key.Namespace != "").Resource(key.Kind.Resource())
 }
 
-// apply replaces whole objects. A patch or an apply would keep what someone else had added.
-func (c *Connection) apply(ctx context.Context, change grant.Change) (grant.Stored, *Failure) {
+// readRBAC is read for an answer that must be one certain object.
+func readRBAC(ctx context.Context, request *rest.Request, key grant.Key) (grant.APIObject, error) {
+	object, err := read(ctx, request, key.Kind.New())
+	if err == nil && (object.GetNamespace() != key.Namespace || object.GetName() != key.Name) {
+		err = invalidf("it is another object")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return object, checkVersion(object.GetResourceVersion())
+}
+
+// apply makes one change, and returns the object that the member then holds, if any.
+func (c *Connection) apply(ctx context.Context, change grant.Change) (left grant.APIObject, _ *Failure) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	as, doing, do := c.Tokens().Manager, "writing", c.replace
 	if change.Delete {
-		return grant.Stored{}, c.remove(ctx, change)
+		doing, do = "deleting", c.remove
 	}
-	object := change.Render(v1alpha1.ByReconciler)
-	request := at(c.Manager.client.Post(), change.Key)
+	err := contain(func() (err error) {
+		left, err = do(ctx, as, change)
+		return err
+	})
+	if err != nil {
+		return nil, c.explainWrite(as, fmt.Sprintf("%s %s", doing, change.Key), err)
+	}
+	return left, nil
+}
+
+// replace writes a whole object. A patch or an apply would keep what someone else had added.
+func (c *Connection) replace(ctx context.Context, as *Credential, change grant.Change) (grant.APIObject, error) {
+	if change.CreateNamespace {
+		// Nothing ever deletes it.
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: change.Namespace, Labels: map[string]string{v1alpha1.ManagedBy: v1alpha1.ByReconciler}}}
+		if _, err := read(ctx, c.call(as, http.MethodPost, corePath, "namespaces").Body(namespace), namespace); err != nil && !apierrors.IsAlreadyExists(err) {
+			return nil, fmt.Errorf("creating its namespace: %w", err)
+		}
+	}
+	object, request := change.Render(v1alpha1.ByReconciler), c.rbac(as, http.MethodPost, change.Key)
 	if change.ResourceVersion != "" {
 		object.SetResourceVersion(change.ResourceVersion)
-		request = at(c.Manager.client.Put(), change.Key).Name(change.Name)
+		request = c.rbac(as, http.MethodPut, change.Key).Name(change.Name)
 	}
-	result := change.Kind.New()
-	if err := request.Body(object).Do(ctx).Into(result); err != nil {
-		return grant.Stored{}, c.explainWrite(fmt.Sprintf("writing %s", change.Key), err)
+	written, err := readRBAC(ctx, request.Body(object), change.Key)
+	if err == nil && !grant.Read(written, v1alpha1.ByReconciler).Matches(change.Object) {
+		err = errors.New("the member changed it as it was written; exempt it from the member's mutating admission")
 	}
-	if !grant.Read(result, v1alpha1.ByReconciler).Matches(change.Object) {
-		return grant.Stored{}, &Failure{
-			Condition: v1alpha1.ConditionSynced, Reason: v1alpha1.ReasonWriteFailed,
-			Message: fmt.Sprintf("the member changed %s as it was written; exempt it from the member's mutating admission", change.Key),
-		}
-	}
-	return grant.Stored{Object: change.Object, ResourceVersion: result.GetResourceVersion()}, nil
+	return written, err
 }
 
-func (c *Connection) remove(ctx context.Context, change grant.Change) *Failure {
+func (c *Connection) remove(ctx context.Context, as *Credential, change grant.Change) (grant.APIObject, error) {
 	options := &metav1.DeleteOptions{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}}
 	options.Preconditions = &metav1.Preconditions{ResourceVersion: &change.ResourceVersion}
-	left, err := at(c.Manager.client.Delete(), change.Key).Name(change.Name).Body(options).Do(ctx).Get()
-	// An object that someone's finalizer holds back still authorizes, so it is emptied.
-	if held, is := left.(metav1.Object); err == nil && is && len(held.GetFinalizers()) > 0 {
-		err = at(c.Manager.client.Patch(types.MergePatchType), change.Key).Name(change.Name).
-			Body([]byte(`{"subjects":null,"rules":null}`)).Do(ctx).Error()
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return c.explainWrite(fmt.Sprintf("deleting %s", change.Key), err)
-	}
-	return nil
-}
-
-// CreateNamespace makes a labelled namespace in the member. Nothing ever deletes it.
-func (c *Connection) CreateNamespace(ctx context.Context, name string) *Failure {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.ManagedBy: v1alpha1.ByReconciler}}}
-	err := c.Manager.client.Post().AbsPath(corePath, "namespaces").Body(namespace).Do(ctx).Error()
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return c.explainWrite("creating namespace "+name, err)
-	}
-	return nil
-}
-
-// each calls visit for every item of a list.
-func each(ctx context.Context, request *rest.Request, visit func(grant.APIObject)) error {
-	list, err := request.Do(ctx).Get()
-	if err != nil {
-		return err
-	}
-	return meta.EachListItem(list, func(item runtime.Object) error {
-		object, is := item.(grant.APIObject)
-		if !is {
-			return errors.New("the answer is not a list of objects")
+	answer, err := c.rbac(as, http.MethodDelete, change.Key).Name(change.Name).Body(options).Do(quiet(ctx)).Get()
+	var left grant.APIObject
+	if _, gone := answer.(*metav1.Status); err == nil && !gone {
+		// An object that someone's finalizer holds back still authorizes, so it is emptied.
+		if err = checkKind(answer, change.Kind.New()); err == nil && len(answer.(grant.APIObject).GetFinalizers()) > 0 {
+			left, err = readRBAC(ctx, c.rbac(as, http.MethodPatch, change.Key).Name(change.Name).
+				SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte(`{"subjects":null,"rules":null}`)), change.Key)
 		}
-		visit(object)
-		return nil
-	})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return left, err
 }
 
-// Leftovers lists the deletions that would remove all that the reconciler wrote. It asks the member
+// StaleObjects lists the deletions that would remove all that the reconciler wrote. It asks the member
 // and not a mirror, because nothing will look again after the Cluster has gone.
-func (c *Connection) Leftovers(ctx context.Context) ([]grant.Change, *Failure) {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	held := map[grant.Key]grant.Stored{}
+func (c *Connection) StaleObjects(ctx context.Context) ([]grant.Change, *Failure) {
+	found := newInventory(&budget{pool: c.memory})
+	defer found.charge.release()
 	for _, kind := range grant.Kinds {
-		err := each(ctx, at(c.Manager.client.Get(), grant.Key{Kind: kind}), func(object grant.APIObject) {
-			if stored := grant.Read(object, v1alpha1.ByReconciler); ours(object) {
-				held[stored.Key] = stored
-			}
+		_, err := c.list(ctx, resources[kind], func(object grant.APIObject) error {
+			found.put(object)
+			return found.fits()
 		})
 		if err != nil {
-			return nil, c.explain(c.Manager, "listing "+kind.Resource(), err)
+			return nil, c.explain(c.Tokens().Manager, "listing "+kind.Resource(), err)
 		}
 	}
-	return grant.Changes(held, nil), nil
+	return grant.Changes(found.Ours, nil), nil
 }
 
-// RemoveAll deletes all that the reconciler wrote in the member, but namespaces.
+// RemoveAll deletes all that the reconciler wrote in the member, but namespaces. It goes on past a
+// refusal, for up to a minute.
 func (c *Connection) RemoveAll(ctx context.Context) *Failure {
-	deletions, failure := c.Leftovers(ctx)
-	for _, deletion := range deletions {
-		if _, refused := c.apply(ctx, deletion); refused != nil && failure == nil {
-			failure = refused
-		}
-		if failure != nil && failure.Condition != v1alpha1.ConditionSynced {
-			break
-		}
+	deletions, failure := c.StaleObjects(ctx)
+	ctx, cancel := context.WithTimeout(ctx, 4*writeTimeout)
+	defer cancel()
+	var group errgroup.Group
+	group.SetLimit(slots)
+	failures := make([]*Failure, len(deletions))
+	for i, deletion := range deletions {
+		group.Go(func() error {
+			_, failures[i] = c.apply(ctx, deletion)
+			return nil
+		})
 	}
-	return failure
+	_ = group.Wait()
+	return cmp.Or(failure, cmp.Or(failures...))
 }

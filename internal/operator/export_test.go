@@ -12,6 +12,9 @@ import (
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
 
+// ServeTerm is serveTerm.
+var ServeTerm = serveTerm
+
 // CachedSecret starts the operator's caches, and returns what they hold of a Secret. It is for the
 // suite beside it, which has the hub.
 func CachedSecret(ctx context.Context, config *rest.Config, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {

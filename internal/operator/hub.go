@@ -68,7 +68,7 @@ func connect(ctx context.Context, config *rest.Config, options Options) (*hub, e
 		return nil, fmt.Errorf("reading the hub's identity: %w; apply this version's manifests", err)
 	}
 	h.identity = string(system.UID)
-	h.registry, h.keeper = member.NewRegistry(uncached), pki.NewKeeper(uncached, options.Namespace)
+	h.registry, h.keeper = member.NewRegistry(member.FromSecrets(uncached), member.DialDirect), pki.NewKeeper(uncached, options.Namespace)
 	if h.index, err = index.New(ctx, h.GetCache(), h.contact, options.Namespace); err != nil {
 		return nil, fmt.Errorf("%w; is config/default applied?", err)
 	}

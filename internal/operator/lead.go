@@ -41,11 +41,20 @@ func lead(ctx context.Context, config *rest.Config, options Options, work func(c
 	return err
 }
 
-// serveTerm waits for the lease, and gives it up only after work has stopped.
+// release frees the lease if this replica still holds it. If that fails, the lease runs out by itself.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	if held, _, err := lock.Get(ctx); err == nil && held.HolderIdentity == lock.Identity() {
+		held.HolderIdentity, held.LeaseDurationSeconds = "", 1
+		_ = lock.Update(ctx, *held)
+	}
+}
+
+// serveTerm waits for the lease, and gives it up only after work has stopped. The elector's own
+// ReleaseOnCancel also acts when a renewal fails, before work has been told to stop.
 func serveTerm(ctx context.Context, work func(context.Context) error, lock resourcelock.Interface) error {
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second, ReleaseOnCancel: true,
+		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
@@ -60,6 +69,7 @@ func serveTerm(ctx context.Context, work func(context.Context) error, lock resou
 	defer func() {
 		resign()
 		<-resigned
+		release(context.WithoutCancel(ctx), lock)
 	}()
 	select {
 	case <-ctx.Done():

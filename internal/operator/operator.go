@@ -60,7 +60,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	reconcile := func(ctx context.Context) error { return controllers.Run(ctx, fleet) }
 	err = errors.Join(
 		h.AddHealthzCheck("ping", healthz.Ping),
-		h.AddReadyzCheck("gateway", func(*http.Request) error { return errors.Join(h.ready(), delegation.Ready()) }),
+		h.AddReadyzCheck("gateway", func(*http.Request) error { return errors.Join(h.ready(), delegation.Ready(), proxy.Ready()) }),
 		h.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			group, ctx := errgroup.WithContext(ctx)
 			h.start(ctx)

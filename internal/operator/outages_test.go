@@ -111,6 +111,13 @@ var _ = Describe("The hub's outage", func() {
 		Expect(Get(into(m1, "allowed"), "/api")()).To(Answer(503))
 		Expect(replica.Ready(ctx)).NotTo(Succeed())
 
+		By("sending the hub, which has a connection open, to another replica")
+		other := run(Must(hub.OperatorConfig(ctx)))
+		Expect(other.Await(ctx)).To(Succeed())
+		service.Retarget(testfleet.Loopback(other.Gateway))
+		Eventually(Get(into(m1, "allowed"), "/api")).WithTimeout(10 * time.Second).Should(Answer(200))
+		other.Kill()
+
 		network.Cut()
 		network.Hang(false)
 		serve(replica)

@@ -2,6 +2,7 @@ package testfleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/client-go/rest"
@@ -30,6 +32,8 @@ type ServerOptions struct {
 	Name string
 	// Audit turns the audit log on.
 	Audit bool
+	// Authorization is the --authorization-mode, if not RBAC.
+	Authorization string
 	// Flags are added to kube-apiserver's.
 	Flags []string
 	// Manifest is a file to install on a hub in place of config/default.
@@ -47,8 +51,9 @@ type Server struct {
 	FrontProxy KeyPair
 	APIServer  *Process
 
-	fleet   *Fleet
-	options ServerOptions
+	controllers *Process
+	fleet       *Fleet
+	options     ServerOptions
 }
 
 // AddServer starts one more cluster, and waits until its controllers work.
@@ -69,19 +74,29 @@ func (f *Fleet) AddServer(ctx context.Context, options ServerOptions) (*Server, 
 	if err := s.StartAPIServer(ctx); err != nil {
 		return nil, err
 	}
-	controllers, err := f.Run(options.Name+"-controllers", Bin("kube-controller-manager"), "--kubeconfig="+s.path("controllers.kubeconfig"),
+	s.controllers, err = f.Run(options.Name+"-controllers", Bin("kube-controller-manager"), "--kubeconfig="+s.path("controllers.kubeconfig"),
 		"--controllers=serviceaccount,serviceaccount-token,clusterrole-aggregation,garbagecollector,namespace",
 		"--service-account-private-key-file="+s.path("sa.key"), "--root-ca-file="+s.path("ca.crt"), "--leader-elect=false", "--secure-port=0")
 	if err != nil {
 		return nil, err
 	}
 	return s, Until(ctx, options.Name+"'s controllers", func(ctx context.Context) error {
+		// A server without RBAC has no roles to aggregate.
+		if options.Authorization != "" {
+			return s.controllers.orExited(s.Get(ctx, client.ObjectKey{Namespace: "default", Name: "default"}, &corev1.ServiceAccount{}))
+		}
 		var admin rbacv1.ClusterRole
 		if err := s.Get(ctx, client.ObjectKey{Name: "admin"}, &admin); err != nil || len(admin.Rules) < 10 {
-			return controllers.orExited(errors.Join(err, errors.New("the role admin is not aggregated yet")))
+			return s.controllers.orExited(errors.Join(err, errors.New("the role admin is not aggregated yet")))
 		}
 		return nil
 	})
+}
+
+// Stop ends the cluster before its fleet does.
+func (s *Server) Stop() {
+	s.controllers.Kill()
+	s.APIServer.Kill()
 }
 
 // StartAPIServer starts kube-apiserver, at first or after it was killed, and waits until it is ready.
@@ -90,7 +105,7 @@ func (s *Server) StartAPIServer(ctx context.Context) (err error) {
 		"--etcd-servers=" + s.fleet.etcdURL, "--etcd-prefix=/" + s.options.Name,
 		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.Port), "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + s.path("tls.crt"), "--tls-private-key-file=" + s.path("tls.key"), "--client-ca-file=" + s.path("ca.crt"),
-		"--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/24", "--kubelet-preferred-address-types=InternalIP",
+		"--authorization-mode=" + cmp.Or(s.options.Authorization, "RBAC"), "--service-cluster-ip-range=10.96.0.0/24", "--kubelet-preferred-address-types=InternalIP",
 		"--service-account-issuer=https://" + s.options.Name + ".invalid",
 		"--service-account-key-file=" + s.path("sa.key"), "--service-account-signing-key-file=" + s.path("sa.key"),
 		"--requestheader-client-ca-file=" + s.path("front-proxy-ca.crt"), "--requestheader-allowed-names=front-proxy",

@@ -42,6 +42,8 @@ type Access struct {
 	User string `json:"user"`
 	// Groups are the groups that are sent with a request that is in no namespace.
 	Groups []string `json:"groups,omitempty"`
+	// MoreGroups says that a request in a namespace also carries the groups of that namespace's roles.
+	MoreGroups bool `json:"moreGroups,omitempty"`
 	// DroppedGroups are the caller's groups that are not sent, because no RBAC grant names them.
 	DroppedGroups []string `json:"droppedGroups,omitempty"`
 	// Bindings are the grants that match, each as Kind/name.

@@ -382,6 +382,11 @@ spec:
           status:
             description: FleetBindingStatus says how far a FleetBinding has been applied.
             properties:
+              clustersDigest:
+                description: |-
+                  ClustersDigest is a digest of the names of the Clusters that should hold its bindings. A new
+                  leader tells by it whether a removal has become due that this status does not list.
+                type: string
               clustersMatched:
                 description: ClustersMatched counts the Clusters that the spec reaches.
                 type: integer
@@ -479,6 +484,14 @@ spec:
                 description: SkippedHub names the Cluster that matches, but is left
                   out because it is the hub.
                 type: string
+              unconfirmedRemovals:
+                description: |-
+                  UnconfirmedRemovals names the Clusters that the spec no longer reaches, and whose members have
+                  not confirmed that its bindings are gone.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

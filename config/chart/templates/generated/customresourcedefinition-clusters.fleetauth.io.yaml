@@ -155,8 +155,8 @@ spec:
             description: ClusterStatus is what the operator last saw of a member.
             properties:
               conditions:
-                description: Conditions are CredentialsValid, Reachable, Synced, Ready
-                  and, for a joined member, TokensRenewed.
+                description: Conditions are CredentialsValid, Reachable, Supported,
+                  Synced, Ready and, for a joined member, TokensRenewed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

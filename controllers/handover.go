@@ -1,0 +1,61 @@
+package controllers
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/index"
+)
+
+// inheritOutcomes starts a term with a pending outcome wherever the last leader may have bound a
+// FleetBinding, so that no removal counts as done before that member has confirmed it.
+func inheritOutcomes(fleetBindings []v1alpha1.FleetBinding, members []index.Member) *outcomes {
+	o := &outcomes{byCluster: map[string]map[string]outcome{}, notify: func(string) {}}
+	for i := range fleetBindings {
+		object := &fleetBindings[i]
+		reached, _ := reach(grant.ParseFleetBinding(object), members)
+		mayHold := mayBeBound(object, reached)
+		for _, known := range members {
+			if known.Object.Status.Identity == "" || !mayHold(known.Name) {
+				continue
+			}
+			if o.byCluster[known.Name] == nil {
+				o.byCluster[known.Name] = map[string]outcome{}
+			}
+			o.byCluster[known.Name][object.Name] = outcome{pending: true}
+		}
+	}
+	return o
+}
+
+// mayBeBound reads from a FleetBinding's status which members may hold its bindings. If its reach has
+// changed since that was written, any may.
+func mayBeBound(object *v1alpha1.FleetBinding, reached []string) func(cluster string) bool {
+	status := &object.Status
+	edits := object.Generation - status.ObservedGeneration
+	described := status.ClustersDigest == digest(reached) || status.ClustersDigest == digest(nil)
+	if status.ClustersDigest == "" {
+		described = edits == 0 && status.ClustersMatched == len(reached) || object.Generation == 1 && status.ObservedGeneration == 0
+	}
+	// Two edits could have widened it and narrowed it again.
+	if !described || edits > 1 {
+		return func(string) bool { return true }
+	}
+	if status.ClustersDigest == digest(nil) && edits == 0 {
+		reached = nil
+	}
+	return func(cluster string) bool {
+		_, isReached := slices.BinarySearch(reached, cluster)
+		_, unconfirmed := slices.BinarySearch(status.UnconfirmedRemovals, cluster)
+		return isReached || unconfirmed || slices.ContainsFunc(status.Failures, func(f v1alpha1.BindingFailure) bool { return f.Cluster == cluster })
+	}
+}
+
+func digest(clusters []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(clusters, " ")))
+	return fmt.Sprintf("%x", sum[:8])
+}

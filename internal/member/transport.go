@@ -1,0 +1,120 @@
+package member
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+)
+
+const (
+	// answerTimeout bounds each step that a healthy member takes at once: a dial, a handshake, a
+	// ping, a probe.
+	answerTimeout = 5 * time.Second
+	// writeTimeout leaves room for a member's admission webhooks.
+	writeTimeout = 15 * time.Second
+	// headerTimeout is a little more than the minute after which an API server gives up by itself.
+	headerTimeout  = 70 * time.Second
+	maxHeaderBytes = 1 << 20
+)
+
+// Dialer opens a connection for a Cluster, to its endpoint or its proxy. TLS is run on top of it.
+type Dialer func(ctx context.Context, cluster, address string) (net.Conn, error)
+
+// DialDirect is the Dialer for a member that the hub can reach over TCP.
+func DialDirect(ctx context.Context, _, address string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: answerTimeout, KeepAlive: 15 * time.Second}).DialContext(ctx, "tcp", address)
+}
+
+// address is everything that decides where a connection leads.
+type address struct {
+	endpoint, serverName, proxy, authority string
+}
+
+type transports struct {
+	endpoint *url.URL
+	// An upgrade takes over its connection, which HTTP/2 cannot give it.
+	shared, upgrades *http.Transport
+}
+
+func newTransports(where address, authorityFrom types.NamespacedName, dial func(ctx context.Context, network, address string) (net.Conn, error)) (*transports, error) {
+	endpoint, endpointErr := url.Parse(strings.TrimRight(where.endpoint, "/"))
+	proxy, proxyErr := url.Parse(where.proxy)
+	if endpointErr != nil || proxyErr != nil || endpoint.Scheme != "https" {
+		return nil, &Failure{
+			Condition: v1alpha1.ConditionReachable, Reason: v1alpha1.ReasonInvalidAddress,
+			Message: "spec.apiEndpoint must be an https URL, and spec.proxyURL a URL",
+		}
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: where.serverName}
+	if where.authority != "" {
+		roots, err := certutil.NewPoolFromBytes([]byte(where.authority))
+		if err != nil {
+			return nil, badCredentials(v1alpha1.ReasonInvalidCA, fmt.Sprintf(
+				"the CA in Secret %s is not a PEM certificate; store the member's ca.crt as it is, not encoded a second time", authorityFrom))
+		}
+		config.RootCAs = roots
+	}
+	build := func(http2 bool) *http.Transport {
+		t := &http.Transport{
+			DialContext:            dial,
+			TLSClientConfig:        config.Clone(),
+			TLSHandshakeTimeout:    answerTimeout,
+			ResponseHeaderTimeout:  headerTimeout,
+			MaxResponseHeaderBytes: maxHeaderBytes,
+			IdleConnTimeout:        90 * time.Second,
+			MaxIdleConnsPerHost:    32,
+			DisableCompression:     true,
+			ForceAttemptHTTP2:      http2,
+			HTTP2:                  &http.HTTP2Config{SendPingTimeout: answerTimeout, PingTimeout: answerTimeout, MaxReceiveBufferPerStream: 1 << 20},
+		}
+		if where.proxy != "" {
+			t.Proxy = http.ProxyURL(proxy)
+		}
+		// This covers only the hop to the proxy, which would otherwise be verified as if it were the member.
+		if proxy.Scheme == "https" {
+			proxyConfig := proxyTLS(proxy.Hostname(), where.authority)
+			t.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := dial(ctx, network, address)
+				if err != nil {
+					return nil, err
+				}
+				ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+				defer cancel()
+				secured := tls.Client(conn, proxyConfig)
+				if err := secured.HandshakeContext(ctx); err != nil {
+					conn.Close()
+					return nil, err
+				}
+				return secured, nil
+			}
+		}
+		return t
+	}
+	return &transports{endpoint: endpoint, shared: build(true), upgrades: build(false)}, nil
+}
+
+// proxyTLS trusts the system roots and the member's CA bundle.
+func proxyTLS(host, authority string) *tls.Config {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM([]byte(authority))
+	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots, ServerName: host}
+}
+
+func (t *transports) close() {
+	t.shared.CloseIdleConnections()
+	t.upgrades.CloseIdleConnections()
+}
