@@ -63,7 +63,7 @@ var _ = Describe("Admission of a Cluster", func() {
 		Eventually(create).Should(Succeed())
 	})
 
-	It("refuses a new label, a new endpoint or Secrets of one's own, but not an annotation", func() {
+	It("refuses a new label, endpoint, owner or finalizer, or Secrets of one's own, but not an annotation", func() {
 		user, as := author("clusters")
 		Allow(hub, secrets([]string{"get", "update"}, "mine", "mine-too"), user)
 		patch := func(text string) error {
@@ -73,10 +73,28 @@ var _ = Describe("Admission of a Cluster", func() {
 		for _, text := range []string{
 			`{"metadata": {"labels": {"env": "staging"}}}`,
 			`{"spec": {"apiEndpoint": "https://a.example"}}`,
+			`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": "absent", "uid": "1"}]}}`,
+			`{"metadata": {"finalizers": null}}`,
 			`{"spec": {"secretRef": {"name": "mine"}, "impersonatorSecretRef": {"name": "mine-too"}}}`,
 		} {
 			Expect(patch(text)).To(refusedWith("get and update on Secret cz01/cz01"), text)
 		}
+	})
+
+	It("lets only those who may change a Cluster delete it or write its status, with its Secrets there or gone", func() {
+		user, as := author("*")
+		Allow(hub, secrets([]string{"get", "update"}, "mine", "mine-too"), user)
+		theirs := &v1alpha1.Cluster{ObjectMeta: Named("cz01")}
+		Eventually(func() error { return as.Delete(ctx, theirs, client.DryRunAll) }).Should(refusedWith("get and update on Secret cz01/cz01"))
+		Expect(as.DeleteAllOf(ctx, theirs, client.DryRunAll, client.MatchingFields{"metadata.name": "cz01"})).To(refusedWith("Secret cz01/cz01"))
+		Expect(as.Status().Patch(ctx, theirs, client.RawPatch(types.MergePatchType, []byte(`{"status": {"identity": "x"}}`)), client.DryRunAll)).To(refusedWith("Secret cz01/cz01"))
+
+		own := &v1alpha1.Cluster{ObjectMeta: Named(Unique("own")), Spec: v1alpha1.ClusterSpec{
+			APIEndpoint: member.Config.Host, SecretRef: v1alpha1.SecretReference{Namespace: "gone", Name: "mine"}, ImpersonatorSecretRef: v1alpha1.SecretReference{Namespace: "gone", Name: "mine-too"},
+		}}
+		Eventually(as.Create).WithArguments(ctx, own).Should(Succeed())
+		Eventually(Condition(hub, own, v1alpha1.ConditionReady)).Should(Failing("SecretNotFound"))
+		Remove(as, own)
 	})
 })
 

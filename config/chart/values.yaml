@@ -11,6 +11,9 @@ resources:
   requests:
     cpu: 100m
     memory: 128Mi
+  # GOMEMLIMIT follows it.
+  limits:
+    memory: 3Gi
 
 podAnnotations: {}
 priorityClassName: ""

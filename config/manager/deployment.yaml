@@ -43,6 +43,11 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef:
+              resource: limits.memory
+              divisor: "1"
         ports:
         - name: gateway
           containerPort: 8443
@@ -71,6 +76,8 @@ spec:
           requests:
             cpu: 100m
             memory: 128Mi
+          limits:
+            memory: 3Gi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
