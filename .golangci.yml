@@ -48,6 +48,11 @@ linters:
           - {pkg: github.com/fleetauth/fleetauth/controllers, desc: the top packages do not import each other}
           - {pkg: github.com/fleetauth/fleetauth/internal/gateway, desc: the top packages do not import each other}
           - {pkg: github.com/fleetauth/fleetauth/internal/cli, desc: the top packages do not import each other}
+        libraries:
+          files: ["**/internal/membership/*.go", "**/internal/doctor/*.go", "**/internal/access/*.go", "**/internal/kubeconfig/*.go", "**/internal/kube/*.go", "!$test"]
+          deny:
+          - {pkg: github.com/spf13, desc: a library reads no flag}
+          - {pkg: k8s.io/cli-runtime, desc: a library prints nothing}
         pure:
           files: ["**/internal/grant/*.go", "!$test"]
           deny:

@@ -19,7 +19,7 @@ KUBE_LDFLAGS := -s -w -X $(KUBE_VERSION).gitVersion=$(KUBERNETES) -X $(KUBE_VERS
 CONTROL_PLANE := bin/kube-apiserver bin/kube-controller-manager bin/kubectl
 NODE := bin/kube-scheduler bin/kube-proxy bin/kubeadm bin/kubelet
 
-.PHONY: help build control-plane demo test test-long lint generate bench
+.PHONY: help build control-plane demo test test-unit test-long lint generate bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -35,6 +35,11 @@ demo: control-plane build ## Start a hub and two members, and walk through them;
 
 test: control-plane build bin/helm ## Run the unit, controller and e2e suites with the race detector
 	CGO_ENABLED=1 go test -race -count=1 -p 2 -timeout 45m ./...
+
+test-unit: ## Run all tests that need no API server
+	go test -count=1 ./internal/grant ./internal/index ./internal/member ./internal/pki
+	go test -count=1 ./internal/gateway -run Fuzz
+	go test -count=1 ./internal/cli -ginkgo.label-filter=unit
 
 test-long: control-plane build bin/helm ## Run the suites with their long specs, and fuzz
 	LONG=1 CGO_ENABLED=1 go test -race -count=1 -p 2 -timeout 90m ./controllers ./internal/gateway ./internal/operator

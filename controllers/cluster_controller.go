@@ -21,8 +21,8 @@ type ClusterReconciler struct {
 	running sync.WaitGroup
 
 	// These are set when the term begins.
-	queue        queue
-	startMonitor func(name string, connection *member.Connection, wasReachable bool) *member.Monitor
+	queue            queue
+	startHealthCheck func(name string, connection *member.Connection, wasReachable bool) *member.HealthCheck
 
 	mu     sync.Mutex
 	states map[string]*clusterState
@@ -32,7 +32,7 @@ type ClusterReconciler struct {
 type stage int
 
 const (
-	// waiting: the member has not answered yet, and its monitor will ask for another sync.
+	// waiting: the member has not answered yet, and its health check will ask for another sync.
 	waiting stage = iota
 	// blocked: a failure keeps the member's RBAC from being planned.
 	blocked
@@ -49,7 +49,7 @@ type result struct {
 	failure  *member.Failure
 	progress *member.Progress
 	// grants are those on the Cluster.
-	grants  grant.Roster
+	grants  grant.ClusterGrants
 	renewal renewal
 	// retry asks for another sync with a backoff. Most failures wait for their Secret, spec or probe instead.
 	retry bool

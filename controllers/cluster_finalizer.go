@@ -18,20 +18,20 @@ const labelled = "the roles and bindings labelled " + v1alpha1.ManagedBy + "=" +
 
 // finalize lets a deleted Cluster go once the member has confirmed that its RBAC is gone.
 func (r *ClusterReconciler) finalize(ctx context.Context, c *cluster) (result, error) {
-	c.stopMonitor()
+	c.stopHealthCheck()
 	var err error
 	switch {
 	case !controllerutil.ContainsFinalizer(c, v1alpha1.ClusterFinalizer):
 	case c.Status.Identity == "":
 		// Nothing is written before an identity is recorded.
-	case c.Spec.Suspend:
-		r.event(c.Cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended, so the member keeps "+r.staleObjects(ctx, c.Cluster))
+	case c.Spec.Orphans():
+		r.event(c.Cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended or orphaned, so the member keeps "+r.staleObjects(ctx, c.Cluster))
 	default:
 		err = r.clear(ctx, c.Cluster)
 	}
 	if failure := (*member.Failure)(nil); errors.As(err, &failure) {
 		stuck := *failure
-		stuck.Message = "the member's RBAC is not removed yet (to let go and leave it there, set spec.suspend): " + failure.Message
+		stuck.Message = "the member's RBAC is not removed yet (to let go and leave it there, set spec.deletionPolicy to Orphan): " + failure.Message
 		return result{stage: blocked, failure: &stuck, retry: true}, nil
 	} else if err != nil {
 		return result{}, err
@@ -45,7 +45,7 @@ func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster
 		return err
 	}
 	identity, failure := connection.Identity(ctx)
-	if failure == nil && r.claim(cluster.Name, identity) == cluster.Name {
+	if failure == nil && r.register(cluster.Name, identity) == cluster.Name {
 		failure = connection.RemoveAll(ctx)
 	}
 	if failure != nil {
@@ -63,7 +63,7 @@ func (r *ClusterReconciler) reportAbandoned(cluster *v1alpha1.Cluster, identity 
 }
 
 func (r *ClusterReconciler) staleObjects(ctx context.Context, cluster *v1alpha1.Cluster) string {
-	// A Cluster is often suspended because its member is dead, so the list is not waited for.
+	// A Cluster is often orphaned because its member is dead, so the list is not waited for.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	connection, err := r.Registry.Connect(ctx, cluster)

@@ -22,14 +22,14 @@ func newOwners(members []index.Member) *owners {
 		return a.Object.CreationTimestamp.Compare(b.Object.CreationTimestamp.Time)
 	})
 	for _, m := range members {
-		c.claim(m.Name, m.Object.Status.Identity)
+		c.register(m.Name, m.Object.Status.Identity)
 	}
 	return c
 }
 
-// claim notes that a Cluster leads to the member with an identity, or to none. It returns that
+// register notes that a Cluster leads to the member with an identity, or to none. It returns that
 // member's owner, and the Clusters that still lead to the member which this one has left.
-func (c *owners) claim(cluster, identity string) (owner string, waiting []string) {
+func (c *owners) register(cluster, identity string) (owner string, waiting []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if left := c.identity[cluster]; left != identity {

@@ -72,7 +72,7 @@ func (r *ClusterReconciler) renew(ctx context.Context, c *cluster, health *membe
 	}
 	// A member that is slow to issue a token must not hold up a revocation.
 	c.lastRenewal.Store(&renewal{})
-	object, connection := c.DeepCopy(), c.monitor.Connection
+	object, connection := c.DeepCopy(), c.healthCheck.Connection
 	r.running.Go(func() {
 		done := renewal{next: now.Add(renewalPause)}
 		err := errors.Join(

@@ -21,9 +21,9 @@ type cluster struct {
 
 // clusterState is what the leader remembers of a Cluster between syncs.
 type clusterState struct {
-	uid     types.UID
-	monitor *member.Monitor
-	alarm   clock.Timer
+	uid         types.UID
+	healthCheck *member.HealthCheck
+	alarm       clock.Timer
 	// written is the last status that this leader wrote.
 	written *v1alpha1.ClusterStatus
 	// lastRenewal is the last try, which holds back another until its next. That is zero while it runs.
@@ -34,11 +34,11 @@ type clusterState struct {
 	wrote     bool
 }
 
-func (s *clusterState) stopMonitor() {
-	if s.monitor != nil {
-		s.monitor.Stop()
+func (s *clusterState) stopHealthCheck() {
+	if s.healthCheck != nil {
+		s.healthCheck.Stop()
 	}
-	s.monitor = nil
+	s.healthCheck = nil
 }
 
 // wakeAt replaces a Cluster's alarm, which runs on the clock that times expiry and renewal.
@@ -79,16 +79,16 @@ func (r *ClusterReconciler) forget(name string) {
 	delete(r.states, name)
 	r.mu.Unlock()
 	if state != nil {
-		state.stopMonitor()
+		state.stopHealthCheck()
 		r.wakeAt(&cluster{clusterState: state}, time.Time{})
 	}
-	r.claim(name, "")
+	r.register(name, "")
 	r.outcomes.update(name, func(map[string]outcome) map[string]outcome { return nil })
 }
 
-// claim is owners.claim, and wakes the Clusters that waited for a member which it frees.
-func (r *ClusterReconciler) claim(name, identity string) (owner string) {
-	owner, waiting := r.owners.claim(name, identity)
+// register is owners.register, and wakes the Clusters that waited for a member which it frees.
+func (r *ClusterReconciler) register(name, identity string) (owner string) {
+	owner, waiting := r.owners.register(name, identity)
 	for _, other := range waiting {
 		r.queue.Add(other)
 	}

@@ -30,7 +30,7 @@ func (res result) verdict() (_ *member.Failure, askAgain time.Time) {
 	}
 	for _, failed := range res.progress.Failed {
 		// An object that a FleetBinding could not add is that FleetBinding's failure alone.
-		if failed.Change.FleetBinding == "" || failed.Change.ResourceVersion != "" {
+		if failed.Write.FleetBinding == "" || failed.Write.ResourceVersion != "" {
 			return failed.Failure, time.Time{}
 		}
 	}
@@ -103,7 +103,7 @@ func (r *ClusterReconciler) updateStatus(ctx context.Context, c *cluster, failur
 func (r *ClusterReconciler) recordWrites(c *cluster, progress *member.Progress) {
 	if repaired := progress.Repaired; len(repaired) > 0 {
 		r.Metrics.DriftRepairs.WithLabelValues(c.Name).Add(float64(len(repaired)))
-		r.event(c.Cluster, corev1.EventTypeWarning, "DriftRepaired", c.monitor.Connection.Redact(fmt.Sprintf("put back what was changed in the member: %v", repaired)))
+		r.event(c.Cluster, corev1.EventTypeWarning, "DriftRepaired", c.healthCheck.Connection.Redact(fmt.Sprintf("put back what was changed in the member: %v", repaired)))
 	}
 	if c.wrote = c.wrote || progress.Wrote; len(progress.Pending)+len(progress.Failed) > 0 {
 		return

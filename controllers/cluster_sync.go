@@ -53,29 +53,29 @@ func (r *ClusterReconciler) sync(ctx context.Context, c *cluster) (result, error
 	return res, nil
 }
 
-func (r *ClusterReconciler) grantsOn(c *cluster) grant.Roster {
-	grants := r.Index.Roster(grant.ClusterOf(c.Cluster), r.Clock.Now())
+func (r *ClusterReconciler) grantsOn(c *cluster) grant.ClusterGrants {
+	grants := r.Index.GrantsOn(grant.ClusterOf(c.Cluster), r.Clock.Now())
 	c.Status.IgnoredSubjects = grants.IgnoredSubjects()
 	return grants
 }
 
-// checkHealth answers from the member's monitor, which it restarts when the connection has changed.
+// checkHealth answers from the member's health check, which it restarts when the connection has changed.
 // Tokens that cannot be read count as a failed check.
 func (r *ClusterReconciler) checkHealth(ctx context.Context, c *cluster) (_ *member.Health, checked bool, _ error) {
 	connection, err := r.Registry.Connect(ctx, c.Cluster)
 	if failure := (*member.Failure)(nil); errors.As(err, &failure) {
-		c.stopMonitor()
+		c.stopHealthCheck()
 		c.Status.TokenExpiry = nil
 		return &member.Health{Failure: failure}, true, nil
 	} else if err != nil {
 		return nil, false, err
 	}
-	if c.monitor == nil || c.monitor.Connection != connection {
-		c.stopMonitor()
+	if c.healthCheck == nil || c.healthCheck.Connection != connection {
+		c.stopHealthCheck()
 		reachable := meta.IsStatusConditionTrue(c.stored.Conditions, v1alpha1.ConditionReachable)
-		c.monitor = r.startMonitor(c.Name, connection, reachable && c.stored.ObservedGeneration == c.Generation)
+		c.healthCheck = r.startHealthCheck(c.Name, connection, reachable && c.stored.ObservedGeneration == c.Generation)
 	}
-	health, checked := c.monitor.Health()
+	health, checked := c.healthCheck.Health()
 	if checked {
 		c.Status.TokenExpiry = tokenExpiry(health.Tokens)
 	}
@@ -87,7 +87,7 @@ func (r *ClusterReconciler) checkHealth(ctx context.Context, c *cluster) (_ *mem
 func (r *ClusterReconciler) recordIdentity(ctx context.Context, c *cluster, health *member.Health) (*member.Failure, error) {
 	status := &c.Status
 	status.KubernetesVersion = health.Version
-	if owner := r.claim(c.Name, health.Identity); owner != c.Name {
+	if owner := r.register(c.Name, health.Identity); owner != c.Name {
 		status.Identity, status.Route, status.IsHub = "", "", false
 		return notSynced(v1alpha1.ReasonDuplicateMember, fmt.Sprintf("this member is already the Cluster %q; delete one of the two", owner)), nil
 	}

@@ -11,11 +11,11 @@ import (
 // watch queues a Cluster when it, a grant on it, one of its Secrets or its member changes.
 func (r *ClusterReconciler) watch(ctx context.Context, q queue) error {
 	r.queue = q
-	r.startMonitor = func(name string, connection *member.Connection, wasReachable bool) *member.Monitor {
-		return member.StartMonitor(ctx, &r.running, connection, wasReachable, func(after time.Duration) { q.AddAfter(name, after) })
+	r.startHealthCheck = func(name string, connection *member.Connection, wasReachable bool) *member.HealthCheck {
+		return member.StartHealthCheck(ctx, &r.running, connection, wasReachable, func(after time.Duration) { q.AddAfter(name, after) })
 	}
 	r.Registry.OnChange(q.Add)
-	r.Index.Subscribe(ctx, func(change index.Change) {
+	r.Index.Subscribe(ctx, func(change index.Event) {
 		now := time.Now()
 		for _, name := range change.Clusters {
 			if state := r.knownState(name); state != nil {

@@ -29,23 +29,23 @@ type FleetBindingReconciler struct {
 func (r *FleetBindingReconciler) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	object := &v1alpha1.FleetBinding{}
 	if err := r.Hub.Get(ctx, client.ObjectKey{Name: name}, object); apierrors.IsNotFound(err) || !object.DeletionTimestamp.IsZero() {
-		return reconcile.Result{}, r.keepGrant(ctx, name, nil, nil)
+		return reconcile.Result{}, r.syncHubRBAC(ctx, name, nil, nil)
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
 	binding, now := grant.ParseFleetBinding(object), r.Clock.Now()
 	reached, skippedHub := reach(binding, r.Index.Members())
-	grantErr := r.keepGrant(ctx, name, object, r.Index.HubGrant(binding, reached, now))
-	if apierrors.IsConflict(grantErr) || apierrors.IsAlreadyExists(grantErr) {
-		return reconcile.Result{}, grantErr
+	hubErr := r.syncHubRBAC(ctx, name, object, r.Index.HubRBAC(binding, reached, now))
+	if apierrors.IsConflict(hubErr) || apierrors.IsAlreadyExists(hubErr) {
+		return reconcile.Result{}, hubErr
 	}
-	s := r.summarize(object, binding, reached, grantErr)
+	s := r.summarize(object, binding, reached, hubErr)
 	s.SkippedHub = skippedHub
 	if err := r.updateStatus(ctx, object, s); err != nil {
 		return reconcile.Result{}, err
 	}
-	if grantErr != nil && !errors.Is(grantErr, errNameTaken) {
-		return reconcile.Result{}, grantErr
+	if hubErr != nil && !errors.Is(hubErr, errNameTaken) {
+		return reconcile.Result{}, hubErr
 	}
 	return reconcile.Result{RequeueAfter: max(binding.ExpiresAt.Sub(now), 0)}, nil
 }
@@ -62,18 +62,18 @@ func reach(binding *grant.FleetBinding, members []index.Member) (reached []strin
 	return reached, skippedHub
 }
 
-// keepGrant makes the hub hold the wanted ClusterRole and ClusterRoleBinding, or neither.
-func (r *FleetBindingReconciler) keepGrant(ctx context.Context, name string, owner *v1alpha1.FleetBinding, objects []grant.Object) error {
+// syncHubRBAC makes the hub hold the wanted ClusterRole and ClusterRoleBinding, or neither.
+func (r *FleetBindingReconciler) syncHubRBAC(ctx context.Context, name string, owner *v1alpha1.FleetBinding, objects []grant.Object) error {
 	held, wanted := map[grant.Key]grant.Stored{}, map[grant.Key]grant.Object{}
 	var taken error
 	for _, kind := range []grant.Kind{grant.ClusterRole, grant.ClusterRoleBinding} {
-		key := grant.Key{Kind: kind, Name: grant.HubGrantPrefix + name}
+		key := grant.Key{Kind: kind, Name: grant.HubRBACPrefix + name}
 		object := kind.New()
 		switch err := r.Hub.Get(ctx, client.ObjectKey{Name: key.Name}, object); {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return err
-		case v1alpha1.WrittenBy(object, v1alpha1.ByFleetBinding) || isHusk(object):
+		case v1alpha1.WrittenBy(object, v1alpha1.ByFleetBinding) || isEmptyRole(object):
 			held[key] = grant.Read(object, v1alpha1.ByFleetBinding)
 		case len(objects) > 0:
 			taken = fmt.Errorf("%s on the hub %w", key, errNameTaken)
@@ -85,22 +85,22 @@ func (r *FleetBindingReconciler) keepGrant(ctx context.Context, name string, own
 			wanted[object.Key] = object
 		}
 	}
-	for _, change := range grant.Changes(held, wanted) {
-		if err := r.writeGrant(ctx, change, held[change.Key].Tampered, owner); err != nil {
+	for _, change := range grant.Writes(held, wanted) {
+		if err := r.writeHubRBAC(ctx, change, held[change.Key].Tampered, owner); err != nil {
 			return fmt.Errorf("writing %s on the hub: %w", change.Key, err)
 		}
 	}
 	return taken
 }
 
-// isHusk finds a role with nothing in it but its name. The hub's aggregation controller makes one if
+// isEmptyRole finds a role with nothing in it but its name. The hub's aggregation controller makes one if
 // it applies rules to an aggregated role that has just been deleted.
-func isHusk(object grant.APIObject) bool {
+func isEmptyRole(object grant.APIObject) bool {
 	role, is := object.(*rbacv1.ClusterRole)
 	return is && len(role.Labels)+len(role.Annotations)+len(role.Rules) == 0 && role.AggregationRule == nil
 }
 
-func (r *FleetBindingReconciler) writeGrant(ctx context.Context, change grant.Change, tampered bool, owner *v1alpha1.FleetBinding) error {
+func (r *FleetBindingReconciler) writeHubRBAC(ctx context.Context, change grant.Write, tampered bool, owner *v1alpha1.FleetBinding) error {
 	object := change.Render(v1alpha1.ByFleetBinding)
 	// The operator may not escalate, so it could not update a role that has gained an aggregationRule.
 	if change.Delete || tampered && change.ResourceVersion != "" {

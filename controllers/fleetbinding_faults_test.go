@@ -64,7 +64,7 @@ var _ = Describe("A FleetBinding under faults", func() {
 			Expect(Get(into(m1, user), "/api")()).To(Answer(403))
 		}
 		Eventually(writtenForBindings(m1)).Should(ConsistOf(HavePrefix("RoleBinding " + kept)))
-		Eventually(Exists(hub, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(grant.HubGrantPrefix + deleted.Name)})).Should(BeFalse())
+		Eventually(Exists(hub, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(grant.HubRBACPrefix + deleted.Name)})).Should(BeFalse())
 		Consistently(Can(into(m1, "alice"), "create", "pods", dropped)).Should(BeFalse())
 		Expect(Can(into(m1, "alice"), "create", "pods", kept)()).To(BeTrue())
 	})
@@ -120,7 +120,7 @@ var _ = Describe("A FleetBinding under faults", func() {
 		Eventually(Can(m1.Login("local"), "list", "pods", "")).Should(BeFalse())
 	})
 
-	It("ends expired rights and their streams within a second with no leader, and keeps the standing ones", func() {
+	It("ends expired rights and their streams within a second with no leader, and keeps the permanent ones", func() {
 		declare()
 		AwaitReady(hub, Create(hub, FleetBinding("m1", "alice", Role("view"))))
 		alice := into(m1, "alice")

@@ -32,7 +32,7 @@ func (s *summary) fail(cluster, reason, message string) {
 }
 
 // summarize lists the removals first, so that the bound on failures hides none behind a lesser fault.
-func (r *FleetBindingReconciler) summarize(object *v1alpha1.FleetBinding, binding *grant.FleetBinding, reached []string, grantErr error) summary {
+func (r *FleetBindingReconciler) summarize(object *v1alpha1.FleetBinding, binding *grant.FleetBinding, reached []string, hubErr error) summary {
 	s := summary{expired: !binding.Live(r.Clock.Now())}
 	s.ObservedGeneration, s.ClustersMatched = object.Generation, len(reached)
 	names := object.Spec.ClusterNames
@@ -44,13 +44,13 @@ func (r *FleetBindingReconciler) summarize(object *v1alpha1.FleetBinding, bindin
 	for _, cluster := range slices.Sorted(maps.Keys(results)) {
 		if _, stays := slices.BinarySearch(reached, cluster); !stays {
 			s.UnconfirmedRemovals = append(s.UnconfirmedRemovals, cluster)
-			s.add(cluster, results[cluster], grant.Revision{}, "its bindings are not removed yet, as far as the member has confirmed: ")
+			s.add(cluster, results[cluster], grant.SpecVersion{}, "its bindings are not removed yet, as far as the member has confirmed: ")
 		}
 	}
-	if errors.Is(grantErr, errNameTaken) {
-		s.fail("", v1alpha1.ReasonNameConflict, grantErr.Error())
-	} else if grantErr != nil {
-		s.fail("", v1alpha1.ReasonWriteFailed, grantErr.Error())
+	if errors.Is(hubErr, errNameTaken) {
+		s.fail("", v1alpha1.ReasonNameConflict, hubErr.Error())
+	} else if hubErr != nil {
+		s.fail("", v1alpha1.ReasonWriteFailed, hubErr.Error())
 	}
 	if binding.Invalid != nil {
 		s.fail("", v1alpha1.ReasonInvalidSelector, binding.Invalid.Error())
@@ -61,15 +61,15 @@ func (r *FleetBindingReconciler) summarize(object *v1alpha1.FleetBinding, bindin
 		}
 	}
 	for _, cluster := range reached {
-		s.add(cluster, results[cluster], binding.Revision, "")
+		s.add(cluster, results[cluster], binding.Version, "")
 	}
 	return s
 }
 
 // add counts one member, which should hold the given revision.
-func (s *summary) add(cluster string, result outcome, wanted grant.Revision, prefix string) {
+func (s *summary) add(cluster string, result outcome, wanted grant.SpecVersion, prefix string) {
 	switch {
-	case result.revision != wanted || result.pending:
+	case result.version != wanted || result.pending:
 		s.pending++
 	case len(result.problems) == 0:
 		s.ClustersSynced++

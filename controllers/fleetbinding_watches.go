@@ -17,7 +17,7 @@ import (
 func (r *FleetBindingReconciler) watch(ctx context.Context, q queue) error {
 	// The delay folds the outcomes of many members into one pass.
 	r.outcomes.onChange(func(name string) { q.AddAfter(name, cacheLag) })
-	r.Index.Subscribe(ctx, func(change index.Change) {
+	r.Index.Subscribe(ctx, func(change index.Event) {
 		for _, name := range change.FleetBindings {
 			q.Add(name)
 		}
@@ -32,7 +32,7 @@ func (r *FleetBindingReconciler) watch(ctx context.Context, q queue) error {
 	}
 	// A grant may have outlived its FleetBinding.
 	addOwner := func(grantName string) {
-		if name, found := strings.CutPrefix(grantName, grant.HubGrantPrefix); found {
+		if name, found := strings.CutPrefix(grantName, grant.HubRBACPrefix); found {
 			q.Add(name)
 		}
 	}

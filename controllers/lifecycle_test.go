@@ -37,7 +37,7 @@ var _ = Describe("A Cluster's life", func() {
 		letIn := lockOut(m1)
 		Expect(hub.Delete(ctx, o.Cluster)).To(Succeed())
 		Eventually(Get(into(m1, "alice"), "/api")).Should(Answer(503, "being deleted"))
-		ready(o.Cluster).Should(Failing("WriteFailed", "not removed yet", "spec.suspend"))
+		ready(o.Cluster).Should(Failing("WriteFailed", "not removed yet", "spec.deletionPolicy"))
 		letIn()
 		Eventually(Exists(hub, o.Cluster)).Should(BeFalse())
 		Expect(written(m1)()).To(BeEmpty())
@@ -60,6 +60,19 @@ var _ = Describe("A Cluster's life", func() {
 		Remove(hub, o.Cluster)
 		Eventually(Events(hub, o.Cluster)).Should(ContainElement(And(HavePrefix("LeftInMember"), ContainSubstring("ClusterRoleBinding fleetauth-impersonator"))))
 		Expect(since()).To(BeEmpty())
+		Must(m1.Kubectl(ctx, "", "delete", "clusterroles,clusterrolebindings", "--selector=fleetauth.io/managed-by=reconciler"))
+	})
+
+	It("goes on writing with the policy Orphan, and leaves the member as it is when deleted", func() {
+		o := prepare(m1)
+		o.Cluster.Spec.DeletionPolicy = v1alpha1.DeletionPolicyOrphan
+		AwaitReady(hub, Declare(hub.Cluster, o))
+		Grant(hub, "m1", testfleet.User("alice"))
+		Eventually(Get(into(m1, "alice"), "/api")).Should(Answer(200))
+		before := Must(written(m1)())
+		Remove(hub, o.Cluster)
+		Expect(written(m1)()).To(Equal(before))
+		Eventually(Events(hub, o.Cluster)).Should(ContainElement(HavePrefix("LeftInMember")))
 		Must(m1.Kubectl(ctx, "", "delete", "clusterroles,clusterrolebindings", "--selector=fleetauth.io/managed-by=reconciler"))
 	})
 

@@ -11,8 +11,8 @@ import (
 // outcome is how one FleetBinding has fared in one member. A member has one for each FleetBinding
 // that it should hold, or may still hold.
 type outcome struct {
-	// revision is the spec that the member should hold; zero if it should hold none.
-	revision grant.Revision
+	// version is the spec that the member should hold; zero if it should hold none.
+	version grant.SpecVersion
 	// pending says that the member has yet to answer.
 	pending  bool
 	problems []grant.Problem
@@ -28,7 +28,7 @@ func (res result) outcomes(previous map[string]outcome, written bool) map[string
 		}
 	}
 	for _, b := range res.grants.FleetBindings {
-		next[b.Name] = outcome{revision: b.Revision}
+		next[b.Name] = outcome{version: b.Version}
 	}
 	note := func(name string, pending bool, problems ...grant.Problem) {
 		o := next[name]
@@ -55,7 +55,7 @@ func (res result) outcomes(previous map[string]outcome, written bool) map[string
 			return []string{fleetBinding}
 		}
 		for _, failed := range res.progress.Failed {
-			for _, name := range owners(failed.Change.FleetBinding) {
+			for _, name := range owners(failed.Write.FleetBinding) {
 				note(name, false, grant.Problem{Reason: failed.Failure.Reason, Message: failed.Failure.Message})
 			}
 		}
@@ -99,7 +99,7 @@ func (o *outcomes) update(cluster string, from func(previous map[string]outcome)
 		delete(o.byCluster, cluster)
 	}
 	for name, next := range results {
-		if old, had := previous[name]; !had || old.revision != next.revision || old.pending != next.pending || !slices.Equal(old.problems, next.problems) {
+		if old, had := previous[name]; !had || old.version != next.version || old.pending != next.pending || !slices.Equal(old.problems, next.problems) {
 			o.notify(name)
 		}
 	}

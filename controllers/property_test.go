@@ -91,15 +91,15 @@ func putOrDelete(t *rapid.T, object client.Object) {
 }
 
 // allows asks a server's own authorizer.
-func allows(server *testfleet.Server, who grant.Identity, attributes authorizationv1.ResourceAttributes) bool {
+func allows(server *testfleet.Server, who grant.UserInfo, attributes authorizationv1.ResourceAttributes) bool {
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: who.User, Groups: who.Groups, ResourceAttributes: &attributes}}
 	Expect(server.Create(ctx, review)).To(Succeed())
 	return review.Status.Allowed
 }
 
 // callerOf returns a caller who is the given subjects, and nothing else.
-func callerOf(subjects ...rbacv1.Subject) grant.Identity {
-	caller := grant.Identity{User: "nobody", Groups: []string{"system:authenticated"}}
+func callerOf(subjects ...rbacv1.Subject) grant.UserInfo {
+	caller := grant.UserInfo{User: "nobody", Groups: []string{"system:authenticated"}}
 	for _, subject := range subjects {
 		switch subject.Kind {
 		case rbacv1.GroupKind:
@@ -144,10 +144,10 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 
 		for verb, method := range map[grant.Verbs]string{grant.Get: http.MethodGet, grant.Create: http.MethodPost} {
 			about := fmt.Sprintf("%v to %s on %s", caller, method, member.Name)
-			door := authorizationv1.ResourceAttributes{Verb: verb.Names()[0], Group: proxyv1.Group, Resource: "clusters", Subresource: "proxy", Name: member.Name}
-			wildcard := door
+			entry := authorizationv1.ResourceAttributes{Verb: verb.Names()[0], Group: proxyv1.Group, Resource: "clusters", Subresource: "proxy", Name: member.Name}
+			wildcard := entry
 			wildcard.Group, wildcard.Resource = "unrelated.example", "things"
-			at := slices.IndexFunc(listed.Access, func(a proxyv1.Access) bool { return slices.Contains(a.Verbs, door.Verb) })
+			at := slices.IndexFunc(listed.Access, func(a proxyv1.Access) bool { return slices.Contains(a.Verbs, entry.Verb) })
 			decision, wanted := table.Decide(grant.ClusterOf(cluster), caller, verb, time.Now())
 			admitted := at >= 0
 			g.Expect(admitted).To(Equal(wanted), "the live index differs from a rebuilt one: %s", about)
@@ -155,13 +155,13 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 			response := Must(testfleet.Request(ctx, testfleet.Via(login, member.Name), method, "/apis/authentication.k8s.io/v1/selfsubjectreviews", http.Header{"Content-Type": {"application/json"}}, "{}"))
 			if !admitted {
 				g.Expect(response).To(Answer(403, "has no grant"), about)
-				g.Expect(allows(hub, unreserved, door) && !allows(hub, unreserved, wildcard)).To(BeFalse(), "an explicit grant is refused: %s", about)
+				g.Expect(allows(hub, unreserved, entry) && !allows(hub, unreserved, wildcard)).To(BeFalse(), "an explicit grant is refused: %s", about)
 				continue
 			}
 			entered++
 			access := listed.Access[at]
-			g.Expect(grant.Identity{User: access.User, Groups: access.Groups}).To(Equal(decision.Identity), about)
-			g.Expect(allows(hub, caller, door)).To(BeTrue(), "the hub does not allow %s", about)
+			g.Expect(grant.UserInfo{User: access.User, Groups: access.Groups}).To(Equal(decision.Sent), about)
+			g.Expect(allows(hub, caller, entry)).To(BeTrue(), "the hub does not allow %s", about)
 			g.Expect(response.Body).NotTo(Or(ContainSubstring("fleetauth: "), ContainSubstring("impersonate")), about)
 			if sent.Insert(grant.User(access.User)); access.User != caller.User {
 				sent.Insert(grant.User(grant.GroupMember))
@@ -180,7 +180,7 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 			subject = grant.User(callerOf(name).User)
 		}
 		right := authorizationv1.ResourceAttributes{Verb: "impersonate", Resource: strings.ToLower(name.Kind) + "s", Namespace: name.Namespace, Name: name.Name}
-		g.Expect(allows(member, grant.Identity{User: grant.ClusterOf(cluster).Impersonator.Name}, right)).To(Equal(sent.Has(subject)), "impersonating %v in %s", name, member.Name)
+		g.Expect(allows(member, grant.UserInfo{User: grant.ClusterOf(cluster).Impersonator.Name}, right)).To(Equal(sent.Has(subject)), "impersonating %v in %s", name, member.Name)
 	}
 	return entered
 }

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,18 +100,24 @@ func writtenForBindings(member *testfleet.Server) func() ([]string, error) {
 	}
 }
 
-// writes returns a function that lists what ServiceAccounts have written to a server since this call.
-func writes(server *testfleet.Server) func() []string {
+// calls returns a function that lists the chosen calls that ServiceAccounts have made to a server since this call.
+func calls(server *testfleet.Server, chosen func(auditv1.Event) bool) func() []string {
 	since := time.Now()
 	return func() (found []string) {
 		for _, event := range server.AuditEvents() {
-			if event.RequestReceivedTimestamp.After(since) && strings.HasPrefix(event.User.Username, "system:serviceaccount:") &&
-				slices.Contains([]string{"create", "update", "patch", "delete"}, event.Verb) && !strings.HasSuffix(event.ObjectRef.Resource, "reviews") {
+			if event.RequestReceivedTimestamp.After(since) && strings.HasPrefix(event.User.Username, "system:serviceaccount:") && chosen(event) {
 				found = append(found, event.Verb+" "+event.RequestURI)
 			}
 		}
 		return found
 	}
+}
+
+// writes is calls for those that store something.
+func writes(server *testfleet.Server) func() []string {
+	return calls(server, func(event auditv1.Event) bool {
+		return slices.Contains([]string{"create", "update", "patch", "delete"}, event.Verb) && !strings.HasSuffix(event.ObjectRef.Resource, "reviews")
+	})
 }
 
 // lockOut takes the manager's right to write in a member, and returns a function that gives it back.

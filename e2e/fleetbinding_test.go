@@ -145,7 +145,7 @@ var _ = Describe("A FleetBinding", func() {
 		binding := FleetBinding("cz01", user, Role("view"))
 		theirs := Create(where(), testfleet.Binding(fmt.Sprintf(pattern, binding.Name), "view", testfleet.User("someone")))
 		ready(Create(hub, binding)).Should(Failing("NotSynced", theirs.Name, "belongs to someone else"))
-		Expect(Can(inside, "list", "pods", "")()).To(BeFalse())
+		Expect(Get(inside, "/api/v1/pods")()).To(Answer(403))
 		version := theirs.ResourceVersion
 		Expect(where().Get(ctx, client.ObjectKeyFromObject(theirs), theirs)).To(Succeed())
 		Expect(theirs.ResourceVersion).To(Equal(version))

@@ -65,7 +65,25 @@ type ClusterSpec struct {
 	// Suspend stops writes to the member's RBAC. The gateway goes on serving, and still enforces revocations.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+
+	// DeletionPolicy says what deleting the Cluster does to the member. Delete, the default, removes
+	// the RBAC that the operator wrote there. Orphan leaves it.
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }
+
+// DeletionPolicy says what deleting a Cluster does to its member.
+// +kubebuilder:validation:Enum=Delete;Orphan
+type DeletionPolicy string
+
+// The deletion policies.
+const (
+	DeletionPolicyDelete DeletionPolicy = "Delete"
+	DeletionPolicyOrphan DeletionPolicy = "Orphan"
+)
+
+// Orphans reports whether deleting the Cluster leaves the member as it is. Nothing is written to a suspended one.
+func (s *ClusterSpec) Orphans() bool { return s.DeletionPolicy == DeletionPolicyOrphan || s.Suspend }
 
 // Impersonator returns the impersonator's ServiceAccount in the member.
 func (s *ClusterSpec) Impersonator() types.NamespacedName {

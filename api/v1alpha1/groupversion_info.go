@@ -13,6 +13,11 @@ import (
 // GroupVersion is the API group and version of the types in this package.
 var GroupVersion = schema.GroupVersion{Group: "fleetauth.io", Version: "v1alpha1"}
 
+// TypeOf returns the apiVersion and the kind for a manifest.
+func TypeOf(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: GroupVersion.String(), Kind: kind}
+}
+
 // AddToScheme registers the types in this package.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &Cluster{}, &ClusterList{}, &FleetBinding{}, &FleetBindingList{})

@@ -1,5 +1,6 @@
+# To take this out again, delete accounts/ alone: the namespace may hold more than these.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- accounts.yaml
-- manager_rights.yaml
+- namespace.yaml
+- accounts

@@ -3,3 +3,4 @@ kind: Kustomization
 resources:
 - cluster.yaml
 - fleetbinding.yaml
+- namespace.yaml

@@ -1,4 +1,4 @@
-# Optional: needs the Prometheus Operator's CRDs. See docs/metrics.md.
+# Optional: needs the Prometheus Operator's CRDs. See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: fleetauth-system

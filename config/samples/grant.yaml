@@ -1,4 +1,4 @@
-# Plain RBAC opens the door to a member. What the group may do inside is the member's RBAC.
+# An RBAC grant lets the group into a member. What the group may do inside is the member's RBAC.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: enter-example}

@@ -38,17 +38,17 @@ func startRig(ctx context.Context, fleet *testfleet.Fleet) *rig {
 // open makes the routes, and so many bindings that each give m1 one more subject.
 func (r *rig) open(ctx context.Context, bindings int) {
 	hub, m1 := r.Hub, r.Members[0]
-	reader, door := testfleet.Account("default", "reader"), grantRole("enter", "m1")
-	door.Rules[0].APIGroups = append(door.Rules[0].APIGroups, floorGroup)
+	reader, enter := testfleet.Account("default", "reader"), grantRole("enter", "m1")
+	enter.Rules[0].APIGroups = append(enter.Rules[0].APIGroups, floorGroup)
 	check(errors.Join(
-		hub.Create(ctx, door), m1.Create(ctx, testfleet.Binding("read", "view", reader, testfleet.User("visitor"))),
+		hub.Create(ctx, enter), m1.Create(ctx, testfleet.Binding("read", "view", reader, testfleet.User("visitor"))),
 		m1.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "small"}, Data: map[string]string{"key": "value"}})))
 	each(bindings-1, func(i int) error {
 		name := fmt.Sprint("user-", i)
-		return hub.Create(ctx, testfleet.Binding(name, door.Name, testfleet.User(name)))
+		return hub.Create(ctx, testfleet.Binding(name, enter.Name, testfleet.User(name)))
 	})
 	// The reader's comes last, so all have reached the member when the routes answer.
-	check(hub.Create(ctx, testfleet.Binding("reader", door.Name, reader)))
+	check(hub.Create(ctx, testfleet.Binding("reader", enter.Name, reader)))
 	token, inMember := must(hub.Token(ctx, reader.Namespace, reader.Name)), m1.WithToken(must(m1.Token(ctx, reader.Namespace, reader.Name)))
 	impersonating, name := m1.WithToken(must(m1.Token(ctx, v1alpha1.DefaultJoinNamespace, v1alpha1.ImpersonatorName))), "system:serviceaccount:default:reader"
 	impersonating.Impersonate = rest.ImpersonationConfig{UserName: name, Extra: map[string][]string{grant.CallerExtra: {name}}}

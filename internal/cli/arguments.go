@@ -44,7 +44,7 @@ func (t *timeout) Set(value string) error {
 }
 
 func addTimeout(command *cobra.Command, value *time.Duration) {
-	*value = defaultTimeout
+	*value = 2 * time.Minute
 	command.Flags().Var((*timeout)(value), "timeout", "How long to wait for the operator")
 }
 
@@ -87,7 +87,7 @@ func (p *plugin) completeCluster(command *cobra.Command, _ []string, prefix stri
 	}
 	var clusters v1alpha1.ClusterList
 	if hub.List(ctx, &clusters) != nil {
-		accessible, _ := hub.accessible(ctx, "")
+		accessible, _ := hub.Accessible(ctx, "")
 		for _, cluster := range accessible {
 			offer(cluster.Name)
 		}

@@ -4,44 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fleetauth/fleetauth/internal/doctor"
+	"github.com/fleetauth/fleetauth/internal/kube"
+	"github.com/fleetauth/fleetauth/internal/membership"
+	"github.com/fleetauth/fleetauth/internal/shell"
 )
-
-// The results of a check.
-const (
-	ResultOK      = "ok"
-	ResultWarning = "warning"
-	ResultFailed  = "failed"
-	// ResultUnknown means that the check could not be made, which is never taken for a pass.
-	ResultUnknown = "unknown"
-)
-
-// Finding is the result of one of doctor's checks.
-type Finding struct {
-	Check  string `json:"check"`
-	Result string `json:"result"`
-	Detail string `json:"detail"`
-	// Fix is printed as it is, so any free text in it has to pass through shellWord.
-	Fix string `json:"fix,omitempty"`
-}
-
-// Diagnosis is the answer of doctor.
-type Diagnosis struct {
-	Findings []Finding `json:"findings"`
-}
-
-func passed(check, detail string) Finding { return Finding{check, ResultOK, detail, ""} }
-
-func failed(check, detail, fix string) Finding { return Finding{check, ResultFailed, detail, fix} }
-
-func unchecked(check string, err error) Finding {
-	if apierrors.IsForbidden(err) {
-		return Finding{check, ResultUnknown, err.Error(), "run doctor as an admin of the hub"}
-	}
-	return Finding{check, ResultUnknown, err.Error(), "mend the other findings, and run doctor again"}
-}
 
 type doctorOptions struct {
 	memberFlags
@@ -86,28 +58,27 @@ func (p *plugin) doctor(ctx context.Context, o *doctorOptions) error {
 	if err != nil {
 		return err
 	}
-	// A hub that does not answer is one error, and not a finding for each check.
-	if _, err := hub.whoAmI(ctx); err != nil {
-		return onHub("reaching the hub", err)
+	findings, err := doctor.Check(ctx, hub, o.cluster)
+	if err != nil {
+		return err
 	}
-	findings := slices.Concat(checkInstall(ctx, hub), checkClusters(ctx, hub, o.cluster), checkFleetBindings(ctx, hub), checkNearMisses(ctx, hub))
 	flags := p.hubWords(hub)
 	for i := range findings {
-		findings[i].Fix = withFlags(findings[i].Fix, flags)
+		findings[i].Fix = shell.WithFlags(findings[i].Fix, flags)
 	}
 	if o.output != "" {
-		err = o.output.print(p.Out, Diagnosis{findings})
+		err = o.output.print(p.Out, doctor.Diagnosis{Findings: findings})
 	} else {
 		err = p.printFindings(findings)
 	}
-	bad := slices.DeleteFunc(findings, func(f Finding) bool { return f.Result == ResultOK || f.Result == ResultWarning })
+	bad := slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Result == doctor.ResultOK || f.Result == doctor.ResultWarning })
 	if err != nil || len(bad) == 0 {
 		return err
 	}
 	return exitError{fmt.Errorf("%d of the checks did not pass", len(bad)), ExitNo}
 }
 
-func (p *plugin) printFindings(findings []Finding) error {
+func (p *plugin) printFindings(findings []doctor.Finding) error {
 	rows := [][]string{{"RESULT", "CHECK", "DETAIL"}}
 	for _, finding := range findings {
 		rows = append(rows, []string{finding.Result, finding.Check, finding.Detail})
@@ -121,4 +92,68 @@ func (p *plugin) printFindings(findings []Finding) error {
 		}
 	}
 	return nil
+}
+
+func (p *plugin) examineComponent(ctx context.Context, o *doctorOptions) error {
+	if o.cluster == "" || o.component == "" {
+		return usagef("to check a component, give both --cluster=NAME and --component=NAMESPACE/NAME")
+	}
+	account, err := parseAccount("--component", o.component)
+	if err != nil {
+		return err
+	}
+	member, err := p.wayInto(ctx, o)
+	if err != nil {
+		return err
+	}
+	d, err := doctor.CheckComponent(ctx, member, o.cluster, account)
+	if err != nil {
+		return fmt.Errorf("asking the member: %w; this needs create on subjectaccessreviews there, so get that through a grant, or give --cluster-kubeconfig", err)
+	}
+	if found, err := member.Find(ctx, account.Namespace, account.Name, &corev1.ServiceAccount{}); !found && err == nil {
+		p.progress(fmt.Sprintf("The member has no ServiceAccount %s yet; check the spelling", d.Component))
+	}
+	if err := p.printComponent(d, o.output); err != nil || d.FleetBinding == nil {
+		return err
+	}
+	return exitError{fmt.Errorf("%s lacks rights in %s; apply the FleetBinding above to the hub", d.Component, d.Cluster), ExitNo}
+}
+
+func (p *plugin) wayInto(ctx context.Context, o *doctorOptions) (*kube.Server, error) {
+	if err := checkName(o.cluster); err != nil {
+		return nil, err
+	}
+	hub, err := p.hub()
+	if err != nil {
+		return nil, err
+	}
+	if !o.given() {
+		return hub.Through(o.cluster)
+	}
+	cluster, err := hub.Cluster(ctx, o.cluster)
+	if err != nil {
+		return nil, err
+	}
+	member, err := p.openMember(&o.memberFlags)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := member.Identity(ctx)
+	if err == nil && identity != cluster.Status.Identity {
+		return nil, membership.WrongMemberError(member, o.cluster)
+	}
+	return member, kube.InMember("reaching the member", err)
+}
+
+// printComponent writes its text as comments, so that the whole of it can be applied.
+func (p *plugin) printComponent(d *doctor.ComponentDiagnosis, output format) error {
+	if output != "" {
+		return output.print(p.Out, d)
+	}
+	if d.FleetBinding == nil {
+		fmt.Fprintf(p.Out, "# In %s, %s has every right that delegated auth needs.\n", d.Cluster, d.Component)
+		return nil
+	}
+	fmt.Fprintf(p.Out, "# In %s, %s may not:\n#   %s\n", d.Cluster, d.Component, strings.Join(d.Lacking, "\n#   "))
+	return format("yaml").print(p.Out, d.FleetBinding)
 }

@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
-	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/doctor"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
@@ -28,12 +28,12 @@ var _ = Describe("doctor --component", func() {
 		Bind(m1, "system:auth-delegator", testfleet.Account("kube-system", "ccm"))
 		Expect(plugin("grant", bindingName(), "--user=admin", "--cluster="+name, "--preset=auth-delegator")).To(succeed())
 		Eventually(examine).Should(sayNo("get configmaps"))
-		diagnosis := decoded[cli.ComponentDiagnosis](examine("-o=json"))
+		diagnosis := decoded[doctor.ComponentDiagnosis](examine("-o=json"))
 		Expect(diagnosis.Lacking).To(HaveEach(ContainSubstring("configmaps")))
 		Expect(Get(component, authentication)()).To(Answer(http.StatusForbidden))
 
 		nameOf := func(component string) string {
-			return decoded[cli.ComponentDiagnosis](examine("--component="+component, "-o=json")).FleetBinding.Name
+			return decoded[doctor.ComponentDiagnosis](examine("--component="+component, "-o=json")).FleetBinding.Name
 		}
 		Expect(nameOf("a-b/c")).NotTo(Equal(nameOf("a/b-c")))
 

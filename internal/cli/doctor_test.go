@@ -15,22 +15,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
-	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/doctor"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
 
 // failures returns the checks that doctor does not pass.
-func failures() []cli.Finding {
-	return slices.DeleteFunc(decoded[cli.Diagnosis](plugin("doctor", "-o=json")).Findings, func(f cli.Finding) bool {
-		return f.Result == cli.ResultOK || f.Result == cli.ResultWarning
+func failures() []doctor.Finding {
+	return slices.DeleteFunc(decoded[doctor.Diagnosis](plugin("doctor", "-o=json")).Findings, func(f doctor.Finding) bool {
+		return f.Result == doctor.ResultOK || f.Result == doctor.ResultWarning
 	})
 }
 
 // applyFix waits until doctor fails a check, runs the kubectl command that it prints, and waits until all pass.
 func applyFix(check, detail string) {
 	GinkgoHelper()
-	var finding cli.Finding
+	var finding doctor.Finding
 	Eventually(failures).Should(ContainElement(And(HaveField("Check", check), HaveField("Detail", ContainSubstring(detail))), &finding))
 	Must(hub.Kubectl(ctx, "", words(finding.Fix)[1:]...))
 	Eventually(failures).Should(BeEmpty())
@@ -88,7 +88,7 @@ var _ = Describe("doctor", Ordered, func() {
 		Expect(failures()).To(ConsistOf(HaveField("Check", "RoleBinding default/"+binding.Name)))
 	})
 
-	DescribeTable("mends a missing delegated-auth binding", func(binding client.Object, role string) {
+	DescribeTable("fixes a missing delegated-auth binding", func(binding client.Object, role string) {
 		Remove(hub, binding)
 		applyFix("delegated auth", role)
 	},
@@ -103,7 +103,7 @@ var _ = Describe("doctor", Ordered, func() {
 		Expect(failures()).To(ConsistOf(HaveField("Detail", ContainSubstring("not enforced"))))
 	})
 
-	It("reports a Cluster that is not Ready, with the command that mends it", func() {
+	It("reports a Cluster that is not Ready, with the command that fixes it", func() {
 		Edit(hub, secretsOf(name)[1], func(s *corev1.Secret) { s.Data["token"] = []byte("stale") })
 		Eventually(plugin).WithArguments("doctor").Should(sayNo("TokenRejected", "kubectl fleetauth join --kubeconfig="+hub.Kubeconfig+" "+name))
 		Expect(plugin("join", name, adminOf(m1))).To(succeed())

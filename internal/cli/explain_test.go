@@ -5,7 +5,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
-	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/access"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
@@ -19,13 +19,13 @@ var _ = Describe("explain", Ordered, func() {
 		Expect(plugin("grant", binding, "--group=dev", "--cluster="+name, "--clusterrole=view", "-n=default")).To(succeed())
 		Eventually(WhoAmI(testfleet.Via(login, name))).Should(Seen("fleetauth:user:ivy", "fleetauth:binding:"+binding, "fleetauth:clusterrole:view/default"))
 
-		explanation := decoded[cli.Explanation](plugin("explain", name, as(login), "-o=json"))
+		explanation := decoded[access.Explanation](plugin("explain", name, as(login), "-o=json"))
 		Expect(explanation.Access).To(ConsistOf(And(
 			HaveField("User", "fleetauth:user:ivy"), HaveField("Groups", ConsistOf("fleetauth:binding:"+binding, "fleetauth:clusterrole:view/default")),
 			HaveField("DroppedGroups", ContainElements("dev", "chess")), HaveField("Bindings", ConsistOf("FleetBinding/"+binding)))))
 		Expect(plugin("explain", name, as(login)).Out).To(MatchRegexp(`\ndeployments.apps +\* +get,list,watch\n`))
 		Expect(plugin("explain", name, as(login), "-n=kube-public").Out).NotTo(ContainSubstring("deployments"))
-		Expect(decoded[cli.Explanation](plugin("explain", name, "--as=ivy", "--as-group=dev", "-o=json")).Rules.ResourceRules).
+		Expect(decoded[access.Explanation](plugin("explain", name, "--as=ivy", "--as-group=dev", "-o=json")).Rules.ResourceRules).
 			To(ConsistOf(explanation.Rules.ResourceRules))
 	})
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
 var presets = []string{string(v1alpha1.PresetAuthDelegator), string(v1alpha1.PresetExtensionAPIServer), string(v1alpha1.PresetMetricsReader)}
@@ -106,7 +107,7 @@ func (f *bindingFlags) who(spec *v1alpha1.FleetBindingSpec) error {
 		return usagef("--subjects-from is Hub or Member, not %q", f.subjectsFrom)
 	}
 	for _, subject := range spec.Subjects {
-		if why := reserved(subject); why != "" {
+		if why := grant.Reserved(subject); why != "" {
 			return usagef("%s %q cannot enter through the gateway: %s; for a member's own identity add --subjects-from=Member", subject.Kind, subject.Name, why)
 		}
 	}

@@ -3,23 +3,28 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/access"
+	"github.com/fleetauth/fleetauth/internal/kube"
 	"github.com/fleetauth/fleetauth/internal/member"
+	"github.com/fleetauth/fleetauth/internal/membership"
 )
 
 type joinOptions struct {
 	memberFlags
 	namespace, endpoint, proxyURL string
 	labels                        map[string]string
-	lifetime, timeout             time.Duration
+	lifetime                      time.Duration
 	takeOver                      bool
 	dryRun                        dryRun
 	output                        format
@@ -60,104 +65,79 @@ It is safe to run again. That issues new tokens, and keeps each setting whose fl
 	return command
 }
 
+func (o *joinOptions) validate() error {
+	switch {
+	case len(validation.IsDNS1123Label(o.namespace)) > 0:
+		return usagef("--cluster-namespace=%q cannot name a namespace: write at most 63 lower-case letters, digits and '-'", o.namespace)
+	case o.lifetime < membership.MinTokenLifetime:
+		return usagef("--token-lifetime must be at least %s, the least that Kubernetes issues", membership.MinTokenLifetime)
+	case o.endpoint != "" && !strings.HasPrefix(o.endpoint, "https://"):
+		return usagef("--endpoint must be an https URL, such as https://member.example.com:6443")
+	case strings.Contains(o.endpoint+o.proxyURL, "@"):
+		return usagef("--endpoint and --proxy-url cannot hold a user or a password, which all who read the Cluster would see")
+	}
+	if problems := metavalidation.ValidateLabels(o.labels, field.NewPath("--labels")); len(problems) > 0 {
+		return usagef("%w", problems.ToAggregate())
+	}
+	return nil
+}
+
+// ifGiven returns nil for a flag that was left out.
+func ifGiven[T string | []byte | time.Duration](o *joinOptions, flag string, value T) *T {
+	if o.changed(flag) {
+		return &value
+	}
+	return nil
+}
+
 func (p *plugin) join(ctx context.Context, name string, o *joinOptions) error {
-	j, err := p.planJoin(ctx, name, o)
+	if err := o.validate(); err != nil {
+		return err
+	}
+	request, err := p.request(name, &o.memberFlags)
+	var authority []byte
+	if err == nil && o.caFile != "" {
+		authority, err = readAuthority(o.caFile)
+	}
 	if err != nil {
 		return err
 	}
-	if o.dryRun != "" {
-		return p.printPlan(j, o.output)
-	}
-	if err := p.evict(ctx, j); err != nil {
-		return err
-	}
-	p.progress("Creating the accounts in namespace %s of the member", j.secrets.namespace)
-	if err := applyAccounts(ctx, j.admin, claim{j.hubIdentity, name, j.secrets.namespace}); err != nil {
-		return err
-	}
-	p.progress("Storing their tokens on the hub")
-	if err := j.secrets.issue(ctx, j.hub, j.admin); err != nil {
-		return err
-	}
-	if _, err := j.declare(ctx, j.hub); err != nil {
-		return err
-	}
-	cluster, err := p.awaitCluster(ctx, j.hub, j.secrets, o.timeout)
-	if err != nil {
-		return err
-	}
-	return p.printJoined(ctx, j.hub, cluster, o.output)
-}
-
-// evict revokes the tokens of the member's last holder. It comes before the new claim, or a join
-// that was interrupted between the two would never revoke them.
-func (p *plugin) evict(ctx context.Context, j *joinPlan) error {
-	if !j.evicts() {
-		return nil
-	}
-	p.progress("Revoking the earlier tokens of the accounts in namespace %s of the member", j.claim.namespace)
-	err := deleteAccounts(ctx, j.admin, j.claim.namespace, isNamespaced)
-	if err != nil || !j.heldElsewhere() && !j.unclaimed() {
-		return err
-	}
-	// Until then the other hub would undo this one's writes, and could mint tokens of the new accounts.
-	p.progress("Waiting %s for the member to forget the other hub's tokens", tokenCacheTime)
-	select {
-	case <-time.After(tokenCacheTime):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// declare writes the Cluster, and keeps what others have set on it.
-func (j *joinPlan) declare(ctx context.Context, hub client.Client) (cluster *v1alpha1.Cluster, err error) {
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		cluster = &v1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: j.name}}
-		_, err := controllerutil.CreateOrPatch(ctx, hub, cluster, func() error {
-			j.spec.Suspend = cluster.Spec.Suspend
-			cluster.Spec = j.spec
-			for key, value := range j.labels {
-				metav1.SetMetaDataLabel(&cluster.ObjectMeta, key, value)
-			}
-			return nil
-		})
-		return err
+	plan, err := membership.PlanJoin(ctx, request, membership.JoinOptions{
+		Namespace: ifGiven(o, "cluster-namespace", o.namespace), Endpoint: ifGiven(o, "endpoint", o.endpoint),
+		ServerName: ifGiven(o, "tls-server-name", o.serverName), ProxyURL: ifGiven(o, "proxy-url", o.proxyURL),
+		Authority: ifGiven(o, "ca-file", authority), TokenLifetime: ifGiven(o, "token-lifetime", o.lifetime), Labels: o.labels, TakeOver: o.takeOver,
 	})
-	return cluster, onHub("declaring the Cluster (its spec comes from --endpoint, --proxy-url and --tls-server-name)", err)
+	switch {
+	case apierrors.IsInvalid(err):
+		return fmt.Errorf("%w; its spec comes from --endpoint, --proxy-url and --tls-server-name", err)
+	case err != nil:
+		return err
+	case o.dryRun != "":
+		return p.printPlan(plan, o.output)
+	}
+	cluster, err := plan.Run(ctx)
+	if err != nil {
+		return err
+	}
+	return p.printJoined(ctx, request.Hub, cluster, o.output)
 }
 
-func (p *plugin) printPlan(j *joinPlan, output format) error {
+func (p *plugin) printPlan(plan *membership.Join, output format) error {
 	if output != "" {
 		return output.print(p.Out, &v1alpha1.Cluster{
-			TypeMeta: typeOf("Cluster"), ObjectMeta: metav1.ObjectMeta{Name: j.name, Labels: j.preview.Labels}, Spec: j.preview.Spec,
+			TypeMeta: v1alpha1.TypeOf("Cluster"), ObjectMeta: metav1.ObjectMeta{Name: plan.Name, Labels: plan.Cluster.Labels}, Spec: plan.Cluster.Spec,
 		})
 	}
-	objects, err := accountObjects(j.secrets.namespace)
-	if err != nil {
-		return err
-	}
 	rows := [][]string{{"WHERE", "WOULD", "OBJECT"}}
-	if j.evicts() {
-		rows = append(rows, []string{"member", "revoke", "the tokens of the accounts in namespace " + j.claim.namespace})
+	for _, step := range plan.Steps {
+		rows = append(rows, []string{step.Where(), step.Action.Do, step.Object})
 	}
-	rows = append(rows, []string{"both", "ensure", "Namespace " + j.secrets.namespace})
-	for _, object := range objects {
-		rows = append(rows, []string{"member", "write", describe(object)})
-	}
-	return printTable(p.Out, append(rows,
-		[]string{"hub", "write", "Secret " + j.spec.SecretRef.Key().String()},
-		[]string{"hub", "write", "Secret " + j.spec.ImpersonatorSecretRef.Key().String()},
-		[]string{"hub", "write", "Cluster " + j.name + ", at " + j.spec.APIEndpoint}))
+	return printTable(p.Out, rows)
 }
 
-func typeOf(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind}
-}
-
-func (p *plugin) printJoined(ctx context.Context, hub *server, cluster *v1alpha1.Cluster, output format) error {
+func (p *plugin) printJoined(ctx context.Context, hub *kube.Server, cluster *v1alpha1.Cluster, output format) error {
 	if output != "" {
-		cluster.TypeMeta, cluster.ManagedFields = typeOf("Cluster"), nil
+		cluster.TypeMeta, cluster.ManagedFields = v1alpha1.TypeOf("Cluster"), nil
 		return output.print(p.Out, cluster)
 	}
 	if cluster.Spec.Suspend {
@@ -165,13 +145,13 @@ func (p *plugin) printJoined(ctx context.Context, hub *server, cluster *v1alpha1
 		return nil
 	}
 	// If the hub does not say who the caller is, the command has a group to fill in.
-	caller, _ := hub.whoAmI(ctx)
+	caller, _ := hub.WhoAmI(ctx)
 	fmt.Fprintf(p.Out, `Cluster %s is Ready (Kubernetes %s). Its tokens expire at %s, and the operator renews them.
 
 To get access, grant a role and add the cluster to your kubeconfig:
 
   %s
   kubectl fleetauth kubeconfig --merge
-`, cluster.Name, visible(cluster.Status.KubernetesVersion), expiry(cluster.Status.TokenExpiry), grantCommandFor(caller.User, cluster.Name))
+`, cluster.Name, visible(cluster.Status.KubernetesVersion), expiry(cluster.Status.TokenExpiry), access.GrantCommand(caller.User, cluster.Name))
 	return nil
 }

@@ -61,7 +61,7 @@ var _ = Describe("join", func() {
 		Expect(secretsOf(name)[0].Data).To(HaveKeyWithValue("caBundle", m1.Authority.PEM))
 	})
 
-	It("mends a Cluster whose token the member rejects", func() {
+	It("fixes a Cluster whose token the member rejects", func() {
 		name := join(m1)
 		Edit(hub, secretsOf(name)[0], func(s *corev1.Secret) { s.Data["token"] = []byte("stale") })
 		Eventually(Condition(hub, clusterNamed(name), v1alpha1.ConditionReady)).Should(Failing(v1alpha1.ReasonTokenRejected))

@@ -2,26 +2,24 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	certutil "k8s.io/client-go/util/cert"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/kube"
+	"github.com/fleetauth/fleetauth/internal/membership"
 )
 
 // memberFlags say how the person who runs the plugin reaches a member.
 type memberFlags struct {
 	kubeconfig, context, caFile, serverName string
+	timeout                                 time.Duration
 }
 
 func (f *memberFlags) addTo(command *cobra.Command) {
@@ -35,7 +33,7 @@ func (f *memberFlags) addTo(command *cobra.Command) {
 func (f *memberFlags) given() bool { return f.kubeconfig != "" || f.context != "" }
 
 // openMember sends no request. What it returns always verifies the member, which hands out tokens.
-func (p *plugin) openMember(f *memberFlags) (*server, error) {
+func (p *plugin) openMember(f *memberFlags) (*kube.Server, error) {
 	if !f.given() {
 		return nil, usagef("give --cluster-kubeconfig=FILE, the kubeconfig of an admin of the member")
 	}
@@ -61,7 +59,7 @@ func (p *plugin) openMember(f *memberFlags) (*server, error) {
 			config.ServerName = f.serverName
 		}
 	}
-	return newServer(config)
+	return kube.New(config)
 }
 
 // loadMemberConfig has none of kubectl's fallbacks, which could lead to some other cluster.
@@ -85,33 +83,22 @@ func (p *plugin) loadMemberConfig(f *memberFlags) (*rest.Config, error) {
 	return config, err
 }
 
-// reach makes the first request to a member, and returns its identity.
-func reach(ctx context.Context, member *server) (string, error) {
-	identity, err := member.identity(ctx)
-	if untrusted := (*tls.CertificateVerificationError)(nil); errors.As(err, &untrusted) {
-		return "", fmt.Errorf("reaching the member: %w; correct the CA and the server name in the kubeconfig, or if that skips verification, --ca-file and --tls-server-name", err)
-	}
-	return identity, inMember("reaching the member", err)
-}
-
-func errWrongMember(member *server, name string) error {
-	return fmt.Errorf("the kubeconfig leads to %s, which is not the member %q; give that member's --cluster-kubeconfig", member.config.Host, name)
-}
-
 func readAuthority(path string) ([]byte, error) {
 	raw, err := os.ReadFile(path) //nolint:gosec // The user names the file.
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA: %w; check --ca-file", err)
 	}
-	return certificatesIn(raw, path)
+	if raw, err = membership.Certificates(raw, path); err != nil {
+		return nil, fmt.Errorf("%w; check --ca-file", err)
+	}
+	return raw, nil
 }
 
-// certificatesIn returns only the certificates, so that a key in the same file never reaches the hub.
-func certificatesIn(raw []byte, source string) ([]byte, error) {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	certificates, err := certutil.ParseCertsPEM(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no usable CA (%w); give --ca-file a PEM file, with a line -----BEGIN CERTIFICATE-----", source, err)
+// request opens the member and the hub, for a command that sends the member's tokens to the hub.
+func (p *plugin) request(name string, f *memberFlags) (r membership.Request, err error) {
+	r = membership.Request{Name: name, Waiter: kube.Waiter{Timeout: f.timeout, Progress: p.progress}}
+	if r.Member, err = p.openMember(f); err == nil {
+		r.Hub, err = p.verifiedHub()
 	}
-	return certutil.EncodeCertificates(certificates...)
+	return r, err
 }

@@ -66,7 +66,7 @@ func printTable(out io.Writer, rows [][]string) error {
 func hidden(r rune) bool { return !unicode.IsPrint(r) }
 
 // visible quotes a name that could forge a row, move the cursor, or hide a space at its end. It is
-// never for a command, in which its double quotes would undo those of shellWord.
+// never for a command, in which its double quotes would undo those of shell.Word.
 func visible(text string) string {
 	if strings.TrimSpace(text) != text || strings.ContainsFunc(text, hidden) {
 		return strconv.Quote(text)

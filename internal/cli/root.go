@@ -1,12 +1,10 @@
 // Package cli is `kubectl fleetauth`.
 //
-// A command makes all its checks before its first write, and orders its writes so that it can be
-// stopped after any of them and run again. Results go to stdout and progress to stderr; no token of
+// It parses flags and prints; the work is in the packages that it calls. Results go to stdout and progress to stderr; no token of
 // a member goes to either.
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +13,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/fleetauth/fleetauth/internal/kube"
 )
 
 // Exit codes.
@@ -34,9 +34,6 @@ type exitError struct {
 	code int
 }
 
-// cause returns an error without the advice that onHub or inMember has put around it.
-func cause(err error) error { return cmp.Or(errors.Unwrap(err), err) }
-
 func usagef(format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), ExitUsage}
 }
@@ -47,9 +44,7 @@ type plugin struct {
 	hubFlags *genericclioptions.ConfigFlags
 }
 
-func (p *plugin) progress(format string, args ...any) {
-	fmt.Fprintln(p.ErrOut, printers.EscapeTerminal(fmt.Sprintf(format, args...)))
-}
+func (p *plugin) progress(line string) { fmt.Fprintln(p.ErrOut, printers.EscapeTerminal(line)) }
 
 // Run runs one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
@@ -67,6 +62,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		exit.code = ExitUsage
 	}
 	fmt.Fprintln(streams.ErrOut, "error:", printers.EscapeTerminal(err.Error()))
+	if advice := advise(err); advice != "" {
+		fmt.Fprintln(streams.ErrOut, advice)
+	}
 	if exit.code == ExitUsage {
 		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", command.CommandPath())
 	}
@@ -93,7 +91,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	p.hubFlags.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().Lookup("request-timeout").Usage = "How long to wait for one request, such as 30s; 0 means " + requestTimeout.String()
+	root.PersistentFlags().Lookup("request-timeout").Usage = "How long to wait for one request, such as 30s; 0 means " + kube.RequestTimeout.String()
 	root.AddCommand(p.joinCommand(), p.unjoinCommand(), p.rotateCommand(), p.grantCommand(), p.kubeconfigCommand(),
 		p.whoCanCommand(), p.explainCommand(), p.doctorCommand(), p.versionCommand())
 	return root

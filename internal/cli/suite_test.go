@@ -32,13 +32,18 @@ var (
 	fleet       *testfleet.Fleet
 	hub, m1, m2 *testfleet.Server
 	running     *Operator
+	issuer      *oidcIssuer
 	ctx         = context.Background()
 )
 
 func TestCLI(t *testing.T) { Run(t, "cli") }
 
 var _ = BeforeSuite(func() {
-	fleet = StartFleet(testfleet.ServerOptions{Name: "hub"}, testfleet.ServerOptions{Name: "m1"}, testfleet.ServerOptions{Name: "m2"})
+	if GinkgoLabelFilter() == "unit" {
+		return
+	}
+	issuer = startIssuer()
+	fleet = StartFleet(testfleet.ServerOptions{Name: "hub", Flags: issuer.flags()}, testfleet.ServerOptions{Name: "m1"}, testfleet.ServerOptions{Name: "m2"})
 	hub, m1, m2 = fleet.Hub, fleet.Members[0], fleet.Members[1]
 	running = StartOperator(fleet, nil)
 	DeferCleanup(func() { running.Stop() })

@@ -173,6 +173,24 @@ var _ = Describe("unjoin", func() {
 	})
 })
 
+var _ = It("Deleting config/member from a hub that is its own member spares the other members' tokens", func() {
+	secrets, member := secretsOf(join(m1)), testfleet.Root()+"/config/member"
+	for _, deleted := range []string{member + "/accounts", member} {
+		Must(hub.Kubectl(ctx, "", "apply", "--server-side", "-k", member))
+		// The hub's policy learns of a new Cluster a moment later.
+		Eventually(func() error {
+			return hub.Delete(ctx, &corev1.Namespace{ObjectMeta: Named(v1alpha1.DefaultJoinNamespace)}, client.DryRunAll)
+		}).ShouldNot(Succeed())
+		if _, err := hub.Kubectl(ctx, "", "delete", "-k", deleted); deleted == member {
+			Expect(err).To(MatchError(ContainSubstring("holds the tokens of the Cluster")))
+		} else {
+			Expect(err).NotTo(HaveOccurred())
+		}
+		Expect(Exists(hub, &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ManagerName)})()).To(BeFalse())
+		Expect(hub.Clientset.CoreV1().Namespaces().Get(ctx, secrets[0].Namespace, metav1.GetOptions{})).To(HaveField("DeletionTimestamp", BeNil()))
+	}
+})
+
 // prepare applies config/member to a member, and takes it out afterwards.
 func prepare(member *testfleet.Server) *testfleet.Onboarding {
 	GinkgoHelper()

@@ -13,10 +13,10 @@ import (
 	"github.com/fleetauth/fleetauth/internal/version"
 )
 
-var _ = Describe("the command line", func() {
+var _ = Describe("the command line", Label("unit"), func() {
 	const viewer = "grant x --user=u --cluster=c --clusterrole=view "
 	DescribeTable("exits with 2 and names the mistake", func(line, mistake string) {
-		Expect(plugin(strings.Fields(line)...)).To(misuse(mistake, "--help"))
+		Expect(run(strings.Fields(line)...)).To(misuse(mistake, "--help"))
 	},
 		func(line, _ string) string { return line },
 		Entry(nil, "jion", "join"),
@@ -54,7 +54,7 @@ var _ = Describe("the command line", func() {
 	)
 
 	It("refuses a selector with an empty set", func() {
-		Expect(plugin("grant", "x", "--user=u", "--clusterrole=view", "-l=env notin ()")).To(misuse("empty value"))
+		Expect(run("grant", "x", "--user=u", "--clusterrole=view", "-l=env notin ()")).To(misuse("empty value"))
 	})
 
 	It("has an example in the help of every command", func() {
@@ -66,7 +66,9 @@ var _ = Describe("the command line", func() {
 	It("reports the build", func() {
 		Expect(decoded[cli.Build](run("version", "-o=json"))).To(And(HaveField("Version", version.String()), HaveField("Go", runtime.Version())))
 	})
+})
 
+var _ = Describe("completion", func() {
 	It("completes each person's clusters", func() {
 		first, second := join(m1), join(m2)
 		Expect(run("__complete", "who-can", as(hub.Config), "")).To(succeed(first+"\n", second+"\n"))

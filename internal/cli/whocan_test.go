@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/fleetauth/fleetauth/internal/cli"
+	"github.com/fleetauth/fleetauth/internal/access"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
@@ -20,12 +20,12 @@ var _ = Describe("who-can", func() {
 		Grant(hub, "elsewhere", testfleet.User("hal"))
 		Expect(plugin("grant", timed, "--serviceaccount=ci:deployer", "--cluster="+name, "--clusterrole=view", "--for=1h")).To(succeed())
 
-		roster := decoded[cli.Roster](plugin("who-can", name, "-o=json"))
-		Expect(roster.Allowed).To(ConsistOf(
-			cli.RosterEntry{Kind: "User", Name: "gus", Verbs: []string{"get"}, Binding: "ClusterRoleBinding/" + reading.Name},
+		list := decoded[access.Entrants](plugin("who-can", name, "-o=json"))
+		Expect(list.Allowed).To(ConsistOf(
+			access.Entrant{Kind: "User", Name: "gus", Verbs: []string{"get"}, Binding: "ClusterRoleBinding/" + reading.Name},
 			And(HaveField("Name", "ci/deployer"), HaveField("Binding", "FleetBinding/"+timed), HaveField("Verbs", HaveLen(5)),
 				HaveField("ExpiresAt.Time", BeTemporally("~", time.Now().Add(time.Hour), time.Minute)))))
-		Expect(roster.Ignored).To(ConsistOf(
+		Expect(list.Ignored).To(ConsistOf(
 			And(HaveField("Name", "system:authenticated"), HaveField("Reason", ContainSubstring("reserved"))),
 			HaveField("Reason", ContainSubstring("control character"))))
 		Expect(plugin("who-can", name)).To(succeed("ci/deployer", "never", "Ignored:", `"forged\nrow"`))

@@ -46,7 +46,7 @@ func (g *Gateway) serveAccessible(x *exchange, r *http.Request) *refusal {
 	if refused := g.Hub.authorize(r.Context(), attributes, func() string { return "the hub does not let you read " + accessibleResource }); refused != nil {
 		return refused
 	}
-	caller := grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
+	caller := grant.UserInfo{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
 	list := proxyv1.AccessibleClusterList{TypeMeta: typeOf("AccessibleClusterList"), Items: []proxyv1.AccessibleCluster{}}
 	for _, known := range g.Index.Members() {
 		if single && known.Name != name || !labelSelector.Matches(known.Labels) || !fieldSelector.Matches(fields.Set{"metadata.name": known.Name}) {
@@ -73,7 +73,7 @@ func typeOf(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: proxyv1.GroupVersion, Kind: kind}
 }
 
-func (g *Gateway) describe(known index.Member, caller grant.Identity) proxyv1.AccessibleCluster {
+func (g *Gateway) describe(known index.Member, caller grant.UserInfo) proxyv1.AccessibleCluster {
 	item := proxyv1.AccessibleCluster{
 		TypeMeta: typeOf("AccessibleCluster"), Available: known.Closed == "",
 		ObjectMeta: metav1.ObjectMeta{Name: known.Name, Labels: known.Labels, CreationTimestamp: known.Object.CreationTimestamp},
@@ -83,7 +83,7 @@ func (g *Gateway) describe(known index.Member, caller grant.Identity) proxyv1.Ac
 		if !allowed {
 			continue
 		}
-		sent := decision.Identity
+		sent := decision.Sent
 		at := slices.IndexFunc(item.Access, func(a proxyv1.Access) bool {
 			return a.User == sent.User && slices.Equal(a.Groups, sent.Groups) && slices.Equal(a.Bindings, decision.Bindings)
 		})

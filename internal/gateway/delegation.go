@@ -46,7 +46,7 @@ type Delegation struct {
 	authorizer                  authorizer.Authorizer
 }
 
-// NewDelegation fails, with the command that mends it, if the hub does not let this account delegate.
+// NewDelegation fails, with the command that fixes it, if the hub does not let this account delegate.
 func NewDelegation(ctx context.Context, config *rest.Config) (*Delegation, error) {
 	hub, err := kubernetes.NewForConfig(config)
 	if err != nil {

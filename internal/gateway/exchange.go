@@ -30,7 +30,7 @@ type exchange struct {
 	decision       grant.Decision
 	// decidedAt is the version of the index that gave the decision.
 	decidedAt uint64
-	sent      grant.Identity
+	sent      grant.UserInfo
 	// request is set once the caller is admitted.
 	request *openRequest
 

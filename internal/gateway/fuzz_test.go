@@ -65,7 +65,7 @@ func FuzzHeaders(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	identity := grant.Identity{User: "zoë", Groups: []string{"a, b", "c"}}
+	identity := grant.UserInfo{User: "zoë", Groups: []string{"a, b", "c"}}
 	f.Fuzz(func(t *testing.T, headers string) {
 		in, err := http.ReadRequest(bufio.NewReader(strings.NewReader("GET / HTTP/1.1\r\nHost: a\r\n" + headers + "\r\n\r\n")))
 		if err != nil {

@@ -151,7 +151,7 @@ func (g *Gateway) connect(ctx context.Context, known index.Member) (*member.Conn
 
 // admit asks the index, then the hub, and only then says anything of the cluster's state.
 func (g *Gateway) admit(x *exchange, r *http.Request) *refusal {
-	version, need, caller := g.Index.Version(), neededVerbs(r), grant.Identity{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
+	version, need, caller := g.Index.Version(), neededVerbs(r), grant.UserInfo{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
 	switch {
 	case need == 0:
 		return errMethod

@@ -47,7 +47,7 @@ func dropCredentials(header http.Header) {
 }
 
 // setIdentity says who the member is to see.
-func setIdentity(header http.Header, identity grant.Identity, caller string) {
+func setIdentity(header http.Header, identity grant.UserInfo, caller string) {
 	header[transport.ImpersonateUserHeader] = []string{identity.User}
 	if delete(header, transport.ImpersonateGroupHeader); len(identity.Groups) > 0 {
 		header[transport.ImpersonateGroupHeader] = identity.Groups

@@ -52,11 +52,11 @@ func (l relay) RoundTrip(r *http.Request) (*http.Response, error) {
 func (l relay) identify(ctx context.Context) *refusal {
 	caller, known := l.caller.GetName(), l.request.member
 	wanted := l.decision.In(l.namespace)
-	allowed, err := l.connection.Permitted(ctx, caller, wanted, known.Revision)
+	allowed, err := l.connection.Permitted(ctx, caller, wanted, known.GrantsVersion)
 	if err == nil && !known.Object.Spec.Suspend {
 		if sent, left := wanted.Within(caller, allowed); left && sent.User == grant.GroupMember {
 			l.connection.AddUser(ctx, grant.UserPrefix+caller)
-			allowed, err = l.connection.Permitted(ctx, caller, wanted, known.Revision)
+			allowed, err = l.connection.Permitted(ctx, caller, wanted, known.GrantsVersion)
 		}
 	}
 	if err != nil {

@@ -25,7 +25,7 @@ const (
 // openRequest is a request that is being proxied, with what it takes to decide on it again.
 type openRequest struct {
 	member   index.Member
-	caller   grant.Identity
+	caller   grant.UserInfo
 	need     grant.Verbs
 	stream   bool
 	cancel   context.CancelCauseFunc
@@ -38,7 +38,7 @@ type openRequest struct {
 
 	// Once the request is tracked, these are guarded by the lock of inFlight.
 	deadline time.Time
-	sent     grant.Identity
+	sent     grant.UserInfo
 	sentAt   time.Time
 	// The request was last decided at this version of the index, and that holds until the first expiry.
 	version uint64
@@ -91,7 +91,7 @@ func (g *Gateway) track(ctx context.Context, x *exchange) (context.Context, *ref
 func (r *openRequest) lane() lane { return lane{r.member.Name, r.stream} }
 
 // sending records the identity that a request goes out with, and the decision that gave it.
-func (f *inFlight) sending(r *openRequest, sent grant.Identity, version uint64, until time.Time) {
+func (f *inFlight) sending(r *openRequest, sent grant.UserInfo, version uint64, until time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r.sent, r.sentAt, r.version, r.until, r.narrowed = sent, time.Now(), version, until, false

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 )
@@ -38,25 +40,10 @@ var (
 	errStale      = unavailable("hub", "this gateway is not in touch with the hub, and admits nobody until it is")
 )
 
-var statusReasons = map[int]metav1.StatusReason{
-	http.StatusBadRequest:         metav1.StatusReasonBadRequest,
-	http.StatusUnauthorized:       metav1.StatusReasonUnauthorized,
-	http.StatusForbidden:          metav1.StatusReasonForbidden,
-	http.StatusNotFound:           metav1.StatusReasonNotFound,
-	http.StatusMethodNotAllowed:   metav1.StatusReasonMethodNotAllowed,
-	http.StatusTooManyRequests:    metav1.StatusReasonTooManyRequests,
-	http.StatusServiceUnavailable: metav1.StatusReasonServiceUnavailable,
-	http.StatusGatewayTimeout:     metav1.StatusReasonTimeout,
-}
-
 // write sends the refusal as a Kubernetes Status that names the cluster, if there is one.
 func (r *refusal) write(w http.ResponseWriter, cluster string) {
-	status := metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Reason: statusReasons[r.code], Message: "fleetauth: " + r.message,
-		Code:    int32(r.code), //nolint:gosec // An HTTP status fits.
-		Details: &metav1.StatusDetails{},
-	}
+	status := apierrors.NewGenericServerResponse(r.code, "", schema.GroupResource{}, "", "", 0, false).ErrStatus
+	status.APIVersion, status.Kind, status.Message, status.Details = "v1", "Status", "fleetauth: "+r.message, &metav1.StatusDetails{}
 	if cluster != "" {
 		status.Message = fmt.Sprintf("fleetauth: cluster %q: %s", cluster, r.message)
 		status.Details = &metav1.StatusDetails{Group: proxyv1.Group, Kind: "clusters", Name: cluster}

@@ -22,39 +22,39 @@ const (
 	MaxNamespaceGroups = 64
 )
 
-// Identity is a user with groups: a caller on the hub, or what a member sees.
-type Identity struct {
+// UserInfo is a user with groups: a caller on the hub, or what a member sees.
+type UserInfo struct {
 	User   string
 	Groups []string
 }
 
 // Decision is the answer to a caller who may enter.
 type Decision struct {
-	// Identity is what to send with a request that is in no namespace. Its groups are sorted.
-	Identity Identity
+	// Sent is what to send with a request that is in no namespace. Its groups are sorted.
+	Sent UserInfo
 	// Bindings are the grants that allow it, each as Kind/name.
 	Bindings []string
 	// Until is when the first of them expires; zero if none does.
 	Until time.Time
 
-	// perRequest holds the roles in listed namespaces, if those are too many for Identity.
+	// perRequest holds the roles in listed namespaces, if those are too many for Sent.
 	perRequest []*fleetRole
 }
 
 // Decide says whether a caller may enter a cluster, and as whom.
-func (t *Table) Decide(cluster Cluster, caller Identity, need Verbs, now time.Time) (Decision, bool) {
+func (t *Table) Decide(cluster Cluster, caller UserInfo, need Verbs, now time.Time) (Decision, bool) {
 	if need == 0 {
 		return Decision{}, false
 	}
-	d := Decision{Identity: Identity{User: UserPrefix + caller.User}}
+	d := Decision{Sent: UserInfo{User: UserPrefix + caller.User}}
 	user := User(caller.User)
 	if t.addRBACGrants(&d, cluster, user, need) {
-		d.Identity = Identity{User: caller.User, Groups: user.builtInGroups()}
+		d.Sent = UserInfo{User: caller.User, Groups: user.builtInGroups()}
 	}
 	t.addFleetBindings(&d, cluster, user, now)
 	for _, group := range caller.Groups {
 		if t.addRBACGrants(&d, cluster, Group(group), need) {
-			d.Identity.Groups = append(d.Identity.Groups, group)
+			d.Sent.Groups = append(d.Sent.Groups, group)
 		}
 		t.addFleetBindings(&d, cluster, Group(group), now)
 	}
@@ -62,9 +62,9 @@ func (t *Table) Decide(cluster Cluster, caller Identity, need Verbs, now time.Ti
 		return Decision{}, false
 	}
 	if groups, few := namespaceGroups(d.perRequest); few {
-		d.Identity.Groups, d.perRequest = append(d.Identity.Groups, groups...), nil
+		d.Sent.Groups, d.perRequest = append(d.Sent.Groups, groups...), nil
 	}
-	d.Identity.Groups, d.Bindings = sorted(d.Identity.Groups), sorted(d.Bindings)
+	d.Sent.Groups, d.Bindings = sorted(d.Sent.Groups), sorted(d.Bindings)
 	return d, true
 }
 
@@ -74,7 +74,7 @@ func (t *Table) addRBACGrants(d *Decision, cluster Cluster, subject Subject, nee
 	before := len(d.Bindings)
 	var verbs Verbs
 	for _, where := range [...]scope{{cluster: cluster.Name}, {all: true}} {
-		for _, h := range t.holders[where][subject] {
+		for _, h := range t.rbacGrants[where][subject] {
 			if h.verbs&need != 0 {
 				verbs |= h.verbs
 				d.Bindings = append(d.Bindings, h.binding.source)
@@ -96,7 +96,7 @@ func (t *Table) addFleetBindings(d *Decision, cluster Cluster, subject Subject, 
 	for _, b := range bindings {
 		if b.Live(now) && b.Reaches(cluster) {
 			d.Bindings = append(d.Bindings, b.source)
-			d.Identity.Groups = append(d.Identity.Groups, b.groups...)
+			d.Sent.Groups = append(d.Sent.Groups, b.groups...)
 			d.perRequest = append(d.perRequest, b.inNamespaces...)
 			d.Until = Earliest(d.Until, b.ExpiresAt)
 		}
@@ -122,11 +122,11 @@ func sorted(names []string) []string {
 	return slices.Compact(names)
 }
 
-// VariesByNamespace reports whether In can return more than Identity.
+// VariesByNamespace reports whether In can return more than Sent.
 func (d Decision) VariesByNamespace() bool { return len(d.perRequest) > 0 }
 
 // In returns the identity to send with a request in a namespace.
-func (d Decision) In(namespace string) Identity {
+func (d Decision) In(namespace string) UserInfo {
 	var added []string
 	for _, role := range d.perRequest {
 		if role.namespaces.Has(namespace) {
@@ -134,25 +134,25 @@ func (d Decision) In(namespace string) Identity {
 		}
 	}
 	if len(added) == 0 {
-		return d.Identity
+		return d.Sent
 	}
-	return Identity{User: d.Identity.User, Groups: sorted(append(added, d.Identity.Groups...))}
+	return UserInfo{User: d.Sent.User, Groups: sorted(append(added, d.Sent.Groups...))}
 }
 
 // Covers reports whether an identity that was sent earlier holds nothing that the decision does not give.
-func (d Decision) Covers(sent Identity) bool {
-	if sent.User != d.Identity.User && !strings.HasPrefix(sent.User, reservedPrefix) {
+func (d Decision) Covers(sent UserInfo) bool {
+	if sent.User != d.Sent.User && !strings.HasPrefix(sent.User, reservedPrefix) {
 		return false
 	}
 	return !slices.ContainsFunc(sent.Groups, func(group string) bool {
-		_, given := slices.BinarySearch(d.Identity.Groups, group)
+		_, given := slices.BinarySearch(d.Sent.Groups, group)
 		return !given && !slices.ContainsFunc(d.perRequest, func(role *fleetRole) bool { return role.hasGroup(group) })
 	})
 }
 
 // Within returns the part of a caller's identity that a member allows the impersonator to be, and
 // whether any is left. A member refuses a whole request for one name that it has not been told of yet.
-func (i Identity) Within(caller string, allowed func(Subject) bool) (Identity, bool) {
+func (i UserInfo) Within(caller string, allowed func(Subject) bool) (UserInfo, bool) {
 	i.Groups = slices.DeleteFunc(slices.Clone(i.Groups), func(group string) bool { return !allowed(Group(group)) })
 	if i.User == caller && allowed(User(caller)) {
 		return i, true

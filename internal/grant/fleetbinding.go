@@ -19,22 +19,22 @@ const (
 	// BindingGroupPrefix and a FleetBinding's name make a group that tells a member's audit log and
 	// policies which FleetBinding let a caller in. No role is bound to it.
 	BindingGroupPrefix = "fleetauth:binding:"
-	// HubGrantPrefix and a FleetBinding's name make the name of its ClusterRole and binding on the hub.
-	HubGrantPrefix = "fleetauth:grant:"
+	// HubRBACPrefix and a FleetBinding's name make the name of its ClusterRole and binding on the hub.
+	HubRBACPrefix = "fleetauth:grant:"
 
 	fleetBindingSource = "FleetBinding/"
 )
 
-// Revision identifies one spec of one FleetBinding.
-type Revision struct {
+// SpecVersion identifies one spec of one FleetBinding.
+type SpecVersion struct {
 	UID        types.UID
 	Generation int64
 }
 
 // FleetBinding is a parsed FleetBinding. It does not change.
 type FleetBinding struct {
-	Name     string
-	Revision Revision
+	Name    string
+	Version SpecVersion
 	// ExpiresAt is zero if the binding does not expire.
 	ExpiresAt time.Time
 	// Invalid says which selectors cannot be parsed. Each of those matches nothing.
@@ -58,7 +58,7 @@ func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 	spec := &object.Spec
 	b := &FleetBinding{
 		Name:       object.Name,
-		Revision:   Revision{object.UID, object.Generation},
+		Version:    SpecVersion{object.UID, object.Generation},
 		source:     fleetBindingSource + object.Name,
 		group:      BindingGroupPrefix + object.Name,
 		fromHub:    spec.SubjectsFrom != v1alpha1.SubjectsFromMember,
@@ -151,9 +151,9 @@ func (b *FleetBinding) addTo(reach *Reach) {
 	}
 }
 
-// HubGrant returns the ClusterRole and ClusterRoleBinding that let a FleetBinding's subjects past
+// HubRBAC returns the ClusterRole and ClusterRoleBinding that let a FleetBinding's subjects past
 // the hub's own authorizer, given the clusters that it reaches. It returns none if none are needed.
-func (t *Table) HubGrant(b *FleetBinding, reached []string, now time.Time) []Object {
+func (t *Table) HubRBAC(b *FleetBinding, reached []string, now time.Time) []Object {
 	var subjects []rbacv1.Subject
 	for _, subject := range b.hubSubjects() {
 		if t.reserved(subject, Cluster{}) == "" {
@@ -167,7 +167,7 @@ func (t *Table) HubGrant(b *FleetBinding, reached []string, now time.Time) []Obj
 	if !b.all {
 		rule.ResourceNames = sets.List(sets.New(reached...))
 	}
-	role := Object{Key: Key{Kind: ClusterRole, Name: HubGrantPrefix + b.Name}, FleetBinding: b.Name, Rules: []rbacv1.PolicyRule{rule}}
+	role := Object{Key: Key{Kind: ClusterRole, Name: HubRBACPrefix + b.Name}, FleetBinding: b.Name, Rules: []rbacv1.PolicyRule{rule}}
 	return []Object{role, bind(role.Key, "", role.Name, b.Name, subjects)}
 }
 

@@ -62,7 +62,7 @@ func fleetBinding(name string, edit func(*v1alpha1.FleetBindingSpec)) *v1alpha1.
 }
 
 func admits(table *grant.Table, need grant.Verbs, user string, groups ...string) bool {
-	_, allowed := table.Decide(m1, grant.Identity{User: user, Groups: groups}, need, now)
+	_, allowed := table.Decide(m1, grant.UserInfo{User: user, Groups: groups}, need, now)
 	return allowed
 }
 
@@ -83,14 +83,14 @@ var _ = DescribeTable("A rule is a grant", func(r rbacv1.PolicyRule, isGrant boo
 
 var _ = DescribeTable("A subject is reserved", func(kind, name string, reserved bool) {
 	table := granting(proxy("*"), subject(kind, name))
-	caller := map[string]grant.Identity{"User": {User: name}, "Group": {User: "someone", Groups: []string{name}}}[kind]
+	caller := map[string]grant.UserInfo{"User": {User: name}, "Group": {User: "someone", Groups: []string{name}}}[kind]
 	Expect(admits(table, grant.Get, caller.User, caller.Groups...)).To(Equal(!reserved))
-	roster := table.Roster(m1, now)
+	grants := table.GrantsOn(m1, now)
 	var allowed []grant.Subject
-	for _, object := range roster.Plan(&grant.Inventory{}).Objects {
+	for _, object := range grants.Plan(&grant.Inventory{}).Objects {
 		allowed = append(allowed, grant.Impersonable(object.Namespace, object.Rules)...)
 	}
-	reported, impersonable := len(roster.IgnoredSubjects()) == 1, len(allowed) > 0
+	reported, impersonable := len(grants.IgnoredSubjects()) == 1, len(allowed) > 0
 	Expect([]bool{reported, impersonable}).To(Equal([]bool{reserved, !reserved}))
 },
 	Entry(nil, "Group", "system:masters", true), Entry(nil, "Group", "system:authenticated", true), Entry(nil, "Group", "system:serviceaccounts", true),
@@ -110,8 +110,8 @@ var _ = Describe("An upgrade", func() {
 		Expect(admits(table, grant.Get|grant.Create, "alice", "readers")).To(BeFalse())
 		table.SetRole(role("creator", proxy("create", "m1")))
 		table.SetBinding(binding("c", "creator", subject("User", "alice")))
-		decision, _ := table.Decide(m1, grant.Identity{User: "alice", Groups: []string{"readers"}}, grant.Get|grant.Create, now)
-		Expect(decision).To(Equal(grant.Decision{Identity: grant.Identity{User: "alice"}, Bindings: []string{"ClusterRoleBinding/b", "ClusterRoleBinding/c"}}))
+		decision, _ := table.Decide(m1, grant.UserInfo{User: "alice", Groups: []string{"readers"}}, grant.Get|grant.Create, now)
+		Expect(decision).To(Equal(grant.Decision{Sent: grant.UserInfo{User: "alice"}, Bindings: []string{"ClusterRoleBinding/b", "ClusterRoleBinding/c"}}))
 	})
 })
 
@@ -119,8 +119,8 @@ var _ = DescribeTable("A FleetBinding gives nothing", func(edit func(*v1alpha1.F
 	table, object := grant.NewTable("ops"), fleetBinding("fb", edit)
 	table.SetFleetBinding(object)
 	Expect(admits(table, grant.Get, "alice")).To(BeFalse())
-	Expect(table.Roster(m1, now).FleetBindings).To(BeEmpty())
-	Expect(table.HubGrant(grant.ParseFleetBinding(object), nil, now)).To(BeEmpty())
+	Expect(table.GrantsOn(m1, now).FleetBindings).To(BeEmpty())
+	Expect(table.HubRBAC(grant.ParseFleetBinding(object), nil, now)).To(BeEmpty())
 },
 	Entry("with no clusters", func(*v1alpha1.FleetBindingSpec) {}),
 	Entry("with an empty selector", func(s *v1alpha1.FleetBindingSpec) { s.ClusterSelector = &metav1.LabelSelector{} }),
@@ -141,12 +141,12 @@ var _ = Describe("A plan", func() {
 			s.AllClusters, s.Roles = true, []v1alpha1.RoleGrant{{Preset: v1alpha1.PresetMetricsReader}}
 		}))
 		inventory := &grant.Inventory{Others: sets.New[grant.Key]()}
-		for key, object := range table.Roster(m1, now).Plan(inventory).Objects {
+		for key, object := range table.GrantsOn(m1, now).Plan(inventory).Objects {
 			if object.FleetBinding == "taken" && key.Kind == grant.ClusterRole {
 				inventory.Others.Insert(key)
 			}
 		}
-		plan := table.Roster(m1, now).Plan(inventory)
+		plan := table.GrantsOn(m1, now).Plan(inventory)
 		Expect(plan.Objects).To(HaveEach(HaveField("Name", HavePrefix(v1alpha1.ImpersonatorName))))
 		Expect(plan.Problems).To(And(
 			HaveKeyWithValue("own", ConsistOf(HaveField("Reason", v1alpha1.ReasonSubjectIgnored))),

@@ -44,12 +44,12 @@ var _ = Describe("The groups of FleetBindings", func() {
 		table := grant.NewTable("ops")
 		table.SetFleetBinding(wide("a", 2))
 		table.SetFleetBinding(wide("m", 5))
-		before := table.Roster(m1, now).Plan(&grant.Inventory{})
-		Expect(grant.Changes(holding(before).Ours, table.Roster(m1, now).Plan(holding(before)).Objects)).To(BeEmpty())
+		before := table.GrantsOn(m1, now).Plan(&grant.Inventory{})
+		Expect(grant.Writes(holding(before).Ours, table.GrantsOn(m1, now).Plan(holding(before)).Objects)).To(BeEmpty())
 
 		table.DeleteFleetBinding("a")
 		table.SetFleetBinding(wide("b", 1))
-		after, stayed := table.Roster(m1, now).Plan(holding(before)), 0
+		after, stayed := table.GrantsOn(m1, now).Plan(holding(before)), 0
 		for key := range before.Objects {
 			for subject := range impersonable(before, key).Intersection(impersonable(after, key)) {
 				if strings.HasPrefix(subject.Name, "fleetauth:clusterrole:m") {
@@ -63,14 +63,14 @@ var _ = Describe("The groups of FleetBindings", func() {
 	It("have a limit, which fails only the FleetBinding that passes it", func() {
 		table := grant.NewTable("ops")
 		table.SetFleetBinding(wide("z", 64))
-		held := holding(table.Roster(m1, now).Plan(&grant.Inventory{}))
+		held := holding(table.GrantsOn(m1, now).Plan(&grant.Inventory{}))
 		table.SetFleetBinding(wide("a", 64))
 		held.Namespaces, held.Others = map[string]grant.Namespace{}, sets.New[grant.Key]()
 		for i := range 1000 {
 			held.Namespaces[fmt.Sprint("team-", i)] = grant.Namespace{}
 			held.Others.Insert(grant.Key{Name: fmt.Sprint("a", i)}, grant.Key{Name: fmt.Sprint("z", i)})
 		}
-		Expect(table.Roster(m1, now).Plan(held).Problems).To(And(HaveLen(1), HaveKeyWithValue("a", ConsistOf(HaveField("Reason", "TooManyGroups")))))
+		Expect(table.GrantsOn(m1, now).Plan(held).Problems).To(And(HaveLen(1), HaveKeyWithValue("a", ConsistOf(HaveField("Reason", "TooManyGroups")))))
 	})
 
 	It("leave out a FleetBinding's own group while a role is bound to it", func() {
@@ -81,9 +81,9 @@ var _ = Describe("The groups of FleetBindings", func() {
 			main: {Object: grant.Object{Key: main, Rules: rules}}, stale: {Object: grant.Object{Key: stale, Subjects: []rbacv1.Subject{own.RBAC()}}},
 		}}
 		Expect(grant.Impersonable("", rules)).To(BeEmpty())
-		Expect(impersonable(table.Roster(m1, now).Plan(inventory), main)).To(And(HaveKey(grant.Group("fleetauth:clusterrole:view")), Not(HaveKey(own))))
+		Expect(impersonable(table.GrantsOn(m1, now).Plan(inventory), main)).To(And(HaveKey(grant.Group("fleetauth:clusterrole:view")), Not(HaveKey(own))))
 		delete(inventory.Ours, stale)
-		Expect(impersonable(table.Roster(m1, now).Plan(inventory), main)).To(HaveKey(own))
+		Expect(impersonable(table.GrantsOn(m1, now).Plan(inventory), main)).To(HaveKey(own))
 	})
 })
 

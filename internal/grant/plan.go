@@ -44,11 +44,11 @@ type Plan struct {
 }
 
 // Plan works out a member's RBAC.
-func (r Roster) Plan(inventory *Inventory) Plan {
+func (r ClusterGrants) Plan(inventory *Inventory) Plan {
 	p := Plan{Objects: map[Key]Object{}, Problems: map[string][]Problem{}}
 	groups := map[string][]string{}
 	for _, b := range r.FleetBindings {
-		planner := bindingPlanner{plan: &p, roster: r, inventory: inventory, binding: b}
+		planner := bindingPlanner{plan: &p, grants: r, inventory: inventory, binding: b}
 		if planner.addRoles(); len(planner.groups) > 0 {
 			groups[b.Name] = planner.groups
 		}

@@ -21,7 +21,7 @@ const (
 )
 
 // addImpersonator lets the impersonator be all that the gateway can send, given each FleetBinding's groups.
-func (p *Plan) addImpersonator(r Roster, bindingGroups map[string][]string, inventory *Inventory) {
+func (p *Plan) addImpersonator(r ClusterGrants, bindingGroups map[string][]string, inventory *Inventory) {
 	subjects := p.rbacSubjects(r, inventory)
 	users := make([]string, 0, len(subjects))
 	var groups []string
@@ -102,7 +102,7 @@ func (p *Plan) awaitImpersonator(bindingGroups map[string][]string, inventory *I
 
 // rbacSubjects returns the subjects of the RBAC grants. Past a limit, those are only the ones that
 // the member already allows.
-func (p *Plan) rbacSubjects(r Roster, inventory *Inventory) []Subject {
+func (p *Plan) rbacSubjects(r ClusterGrants, inventory *Inventory) []Subject {
 	subjects, size := make([]Subject, 0, len(r.Entries)), 0
 	for _, entry := range r.Entries {
 		if entry.Ignored == "" && !strings.HasPrefix(entry.Binding, fleetBindingSource) {

@@ -15,7 +15,7 @@ import (
 // bindingPlanner adds one FleetBinding's roles and bindings to a plan.
 type bindingPlanner struct {
 	plan      *Plan
-	roster    Roster
+	grants    ClusterGrants
 	inventory *Inventory
 	binding   *FleetBinding
 
@@ -47,9 +47,9 @@ func (p *bindingPlanner) addRoles() {
 }
 
 func (p *bindingPlanner) whyIgnored(subject Subject) string {
-	switch impersonator := p.roster.Cluster.Impersonator; {
+	switch impersonator := p.grants.Cluster.Impersonator; {
 	case p.binding.fromHub:
-		return reserved(subject, p.roster.operator, p.roster.Cluster)
+		return reserved(subject, p.grants.operator, p.grants.Cluster)
 	case subject == impersonator || subject.IsGroup && accountNamespace(subject) == accountNamespace(impersonator):
 		return "the impersonator may hold no other right"
 	case strings.HasPrefix(subject.Name, reservedPrefix):
@@ -99,8 +99,8 @@ func (p *bindingPlanner) selected(role *fleetRole) (names []string) {
 	}
 	// Whoever may edit one of these namespaces can mint a token that is as good as an admin's.
 	guarded := []string{
-		metav1.NamespaceSystem, accountNamespace(p.roster.operator),
-		accountNamespace(p.roster.Cluster.Manager), accountNamespace(p.roster.Cluster.Impersonator),
+		metav1.NamespaceSystem, accountNamespace(p.grants.operator),
+		accountNamespace(p.grants.Cluster.Manager), accountNamespace(p.grants.Cluster.Impersonator),
 	}
 	for name, namespace := range p.inventory.Namespaces {
 		if !namespace.Terminating && !slices.Contains(guarded, name) && role.selector.Matches(namespace.Labels) {

@@ -73,11 +73,11 @@ type scope struct {
 	all     bool
 }
 
-// doors is what a ClusterRole opens.
-type doors map[scope]Verbs
+// clusterVerbs is what a ClusterRole allows on clusters/proxy.
+type clusterVerbs map[scope]Verbs
 
-func doorsOf(role *rbacv1.ClusterRole) doors {
-	opened := doors{}
+func clusterVerbsOf(role *rbacv1.ClusterRole) clusterVerbs {
+	opened := clusterVerbs{}
 	for _, rule := range role.Rules {
 		verbs := RuleVerbs(rule)
 		if verbs == 0 {

@@ -101,6 +101,12 @@ func FitsHeader(name string) bool {
 	return name != "" && strings.Trim(name, " ") == name && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
+// Reserved returns why no grant can let a subject in, or "" if one can.
+func Reserved(subject v1alpha1.Subject) string {
+	operator := User(serviceaccount.MakeUsername(v1alpha1.DefaultNamespace, v1alpha1.OperatorAccount))
+	return reserved(subjectOf(subject.Kind, subject.Namespace, subject.Name), operator, Cluster{})
+}
+
 // reserved returns why a subject is never let into a cluster, or "" if it may be.
 func (t *Table) reserved(subject Subject, cluster Cluster) string {
 	return reserved(subject, t.operator, cluster)

@@ -17,10 +17,10 @@ import (
 type Table struct {
 	operator Subject
 
-	roles    map[string]doors
-	bindings map[string]*binding
-	byRole   map[string]sets.Set[*binding]
-	holders  map[scope]map[Subject][]holding
+	roles      map[string]clusterVerbs
+	bindings   map[string]*binding
+	byRole     map[string]sets.Set[*binding]
+	rbacGrants map[scope]map[Subject][]boundVerbs
 
 	fleetBindings map[string]*FleetBinding
 	bySubject     map[Subject][]*FleetBinding
@@ -32,8 +32,8 @@ type binding struct {
 	subjects []Subject
 }
 
-// holding is what one binding gives one subject in one scope.
-type holding struct {
+// boundVerbs is what one binding gives one subject in one scope.
+type boundVerbs struct {
 	binding *binding
 	verbs   Verbs
 }
@@ -52,10 +52,10 @@ func (r Reach) Empty() bool { return !r.All && len(r.Names) == 0 && len(r.Select
 func NewTable(operatorNamespace string) *Table {
 	return &Table{
 		operator:      User(serviceaccount.MakeUsername(operatorNamespace, v1alpha1.OperatorAccount)),
-		roles:         map[string]doors{},
+		roles:         map[string]clusterVerbs{},
 		bindings:      map[string]*binding{},
 		byRole:        map[string]sets.Set[*binding]{},
-		holders:       map[scope]map[Subject][]holding{},
+		rbacGrants:    map[scope]map[Subject][]boundVerbs{},
 		fleetBindings: map[string]*FleetBinding{},
 		bySubject:     map[Subject][]*FleetBinding{},
 	}
@@ -63,13 +63,13 @@ func NewTable(operatorNamespace string) *Table {
 
 // SetRole adds or replaces a ClusterRole.
 func (t *Table) SetRole(role *rbacv1.ClusterRole) Reach {
-	return t.replaceRole(role.Name, doorsOf(role))
+	return t.replaceRole(role.Name, clusterVerbsOf(role))
 }
 
 // DeleteRole removes a ClusterRole.
 func (t *Table) DeleteRole(name string) Reach { return t.replaceRole(name, nil) }
 
-func (t *Table) replaceRole(name string, next doors) Reach {
+func (t *Table) replaceRole(name string, next clusterVerbs) Reach {
 	var reach Reach
 	previous := t.roles[name]
 	if maps.Equal(previous, next) {
@@ -88,7 +88,7 @@ func (t *Table) replaceRole(name string, next doors) Reach {
 	return reach
 }
 
-func (d doors) without(other doors) doors {
+func (d clusterVerbs) without(other clusterVerbs) clusterVerbs {
 	rest := maps.Clone(d)
 	maps.DeleteFunc(rest, func(where scope, verbs Verbs) bool { return other[where] == verbs })
 	return rest
@@ -133,26 +133,26 @@ func (t *Table) DeleteBinding(name string) Reach {
 	return reach
 }
 
-func (t *Table) link(b *binding, opened doors, reach *Reach) {
+func (t *Table) link(b *binding, opened clusterVerbs, reach *Reach) {
 	for where, verbs := range opened {
 		reach.addScope(where)
 		for _, subject := range b.subjects {
-			if t.holders[where] == nil {
-				t.holders[where] = map[Subject][]holding{}
+			if t.rbacGrants[where] == nil {
+				t.rbacGrants[where] = map[Subject][]boundVerbs{}
 			}
-			t.holders[where][subject] = append(t.holders[where][subject], holding{b, verbs})
+			t.rbacGrants[where][subject] = append(t.rbacGrants[where][subject], boundVerbs{b, verbs})
 		}
 	}
 }
 
-func (t *Table) unlink(b *binding, closed doors, reach *Reach) {
+func (t *Table) unlink(b *binding, closed clusterVerbs, reach *Reach) {
 	for where := range closed {
 		reach.addScope(where)
 		for _, subject := range b.subjects {
-			removeFrom(t.holders[where], subject, func(h holding) bool { return h.binding == b })
+			removeFrom(t.rbacGrants[where], subject, func(h boundVerbs) bool { return h.binding == b })
 		}
-		if len(t.holders[where]) == 0 {
-			delete(t.holders, where)
+		if len(t.rbacGrants[where]) == 0 {
+			delete(t.rbacGrants, where)
 		}
 	}
 }
@@ -171,7 +171,7 @@ func (t *Table) SetFleetBinding(object *v1alpha1.FleetBinding) Reach {
 		return t.DeleteFleetBinding(object.Name)
 	}
 	next := ParseFleetBinding(object)
-	if old := t.fleetBindings[object.Name]; old != nil && old.Revision == next.Revision {
+	if old := t.fleetBindings[object.Name]; old != nil && old.Version == next.Version {
 		return Reach{}
 	}
 	reach := t.DeleteFleetBinding(object.Name)
@@ -210,7 +210,7 @@ func (t *Table) FleetBindingsOn(clusters ...Cluster) []string {
 	return names
 }
 
-func removeFrom[T holding | *FleetBinding](lists map[Subject][]T, subject Subject, matches func(T) bool) {
+func removeFrom[T boundVerbs | *FleetBinding](lists map[Subject][]T, subject Subject, matches func(T) bool) {
 	if rest := slices.DeleteFunc(lists[subject], matches); len(rest) > 0 {
 		lists[subject] = rest
 	} else {

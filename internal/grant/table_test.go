@@ -17,7 +17,7 @@ import (
 )
 
 // TestChangesEqualARebuild checks a table that is changed step by step against one built afresh,
-// and that each change's reach names every cluster whose roster it alters.
+// and that each change's reach names every cluster whose grants it alters.
 func TestChangesEqualARebuild(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
 		NewWithT(t).Expect(seed.Value.Set("1")).To(Succeed())
@@ -57,21 +57,21 @@ func TestChangesEqualARebuild(t *testing.T) {
 			case 5:
 				key, change = "fleet "+n, func(table *grant.Table) grant.Reach { return table.DeleteFleetBinding(n) }
 			}
-			before := []grant.Roster{live.Roster(clusters[0], now), live.Roster(clusters[1], now)}
+			before := []grant.ClusterGrants{live.GrantsOn(clusters[0], now), live.GrantsOn(clusters[1], now)}
 			reach, rebuilt := change(live), grant.NewTable("ops")
 			objects[key] = change
 			for _, key := range slices.Sorted(maps.Keys(objects)) {
 				objects[key](rebuilt)
 			}
 			for i, cluster := range clusters {
-				roster, caller := live.Roster(cluster, now), grant.Identity{User: "alice", Groups: []string{"dev"}}
-				g.Expect(roster.Entries).To(HaveExactElements(rebuilt.Roster(cluster, now).Entries))
+				grants, caller := live.GrantsOn(cluster, now), grant.UserInfo{User: "alice", Groups: []string{"dev"}}
+				g.Expect(grants.Entries).To(HaveExactElements(rebuilt.GrantsOn(cluster, now).Entries))
 				got, _ := live.Decide(cluster, caller, grant.Create, now)
 				want, _ := rebuilt.Decide(cluster, caller, grant.Create, now)
-				g.Expect(got).To(And(HaveField("Identity", want.Identity), HaveField("Bindings", HaveExactElements(want.Bindings))))
+				g.Expect(got).To(And(HaveField("Sent", want.Sent), HaveField("Bindings", HaveExactElements(want.Bindings))))
 				selected := slices.ContainsFunc(reach.Selectors, func(s labels.Selector) bool { return s.Matches(cluster.Labels) })
 				if !reach.All && !selected && !slices.Contains(reach.Names, cluster.Name) {
-					g.Expect(roster.Entries).To(HaveExactElements(before[i].Entries))
+					g.Expect(grants.Entries).To(HaveExactElements(before[i].Entries))
 				}
 			}
 		}

@@ -22,12 +22,12 @@ type Member struct {
 	Object *v1alpha1.Cluster
 	// Closed says why the gateway may not proxy to the member, or is empty if it may.
 	Closed string
-	// Revision changes whenever the grants on the member may have.
-	Revision uint64
+	// GrantsVersion changes whenever the grants on the member may have.
+	GrantsVersion uint64
 }
 
-// Change names what a hub event may have affected.
-type Change struct {
+// Event names what a change on the hub may have affected.
+type Event struct {
 	Clusters      []string
 	FleetBindings []string
 	// Gone names the Cluster that was deleted, if the event was that.
@@ -36,27 +36,27 @@ type Change struct {
 
 // Index is a grant.Table that follows the hub. It is safe for concurrent use.
 type Index struct {
-	contact *Contact
-	version atomic.Uint64
-	synced  atomic.Bool
-	feeds   []func() bool
+	health          *HubHealth
+	version         atomic.Uint64
+	synced          atomic.Bool
+	informersSynced []func() bool
 
 	mu          sync.RWMutex
 	table       *grant.Table
 	members     map[string]Member
-	subscribers []*func(Change)
+	subscribers []*func(Event)
 }
 
 // Current reports whether the index has seen all of the hub, and has been in touch with it within
 // MaxStaleness. Nobody may be admitted, and nothing pruned, while it is not.
 func (x *Index) Current() bool {
 	if !x.synced.Load() {
-		if slices.ContainsFunc(x.feeds, func(synced func() bool) bool { return !synced() }) {
+		if slices.ContainsFunc(x.informersSynced, func(synced func() bool) bool { return !synced() }) {
 			return false
 		}
 		x.synced.Store(true)
 	}
-	return x.contact.recent()
+	return x.health.recent()
 }
 
 // Version changes with every change to a grant or a Cluster.
@@ -82,40 +82,40 @@ func (x *Index) Members() []Member {
 }
 
 // Decide is grant.Table.Decide.
-func (x *Index) Decide(cluster grant.Cluster, caller grant.Identity, need grant.Verbs, now time.Time) (grant.Decision, bool) {
+func (x *Index) Decide(cluster grant.Cluster, caller grant.UserInfo, need grant.Verbs, now time.Time) (grant.Decision, bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.table.Decide(cluster, caller, need, now)
 }
 
-// Roster is grant.Table.Roster.
-func (x *Index) Roster(cluster grant.Cluster, now time.Time) grant.Roster {
+// GrantsOn is grant.Table.GrantsOn.
+func (x *Index) GrantsOn(cluster grant.Cluster, now time.Time) grant.ClusterGrants {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.table.Roster(cluster, now)
+	return x.table.GrantsOn(cluster, now)
 }
 
-// HubGrant is grant.Table.HubGrant.
-func (x *Index) HubGrant(binding *grant.FleetBinding, reached []string, now time.Time) []grant.Object {
+// HubRBAC is grant.Table.HubRBAC.
+func (x *Index) HubRBAC(binding *grant.FleetBinding, reached []string, now time.Time) []grant.Object {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.table.HubGrant(binding, reached, now)
+	return x.table.HubRBAC(binding, reached, now)
 }
 
 // Subscribe calls notify after each change, until the context ends. Notify must not block.
-func (x *Index) Subscribe(ctx context.Context, notify func(Change)) {
+func (x *Index) Subscribe(ctx context.Context, notify func(Event)) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.subscribers = append(slices.Clip(x.subscribers), &notify)
 	context.AfterFunc(ctx, func() {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		x.subscribers = slices.DeleteFunc(slices.Clone(x.subscribers), func(s *func(Change)) bool { return s == &notify })
+		x.subscribers = slices.DeleteFunc(slices.Clone(x.subscribers), func(s *func(Event)) bool { return s == &notify })
 	})
 }
 
 // change applies an edit under the lock, and tells the subscribers outside it.
-func (x *Index) change(edit func() Change) {
+func (x *Index) change(edit func() Event) {
 	x.mu.Lock()
 	change, subscribers := edit(), x.subscribers
 	x.mu.Unlock()
@@ -142,8 +142,8 @@ func (x *Index) touch(reach grant.Reach) []string {
 	}
 	var touched []string
 	for _, name := range names {
-		if member, found := x.members[name]; found && member.Revision != revision {
-			member.Revision = revision
+		if member, found := x.members[name]; found && member.GrantsVersion != revision {
+			member.GrantsVersion = revision
 			x.members[name] = member
 			touched = append(touched, name)
 		}

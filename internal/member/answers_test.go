@@ -215,22 +215,22 @@ func askEverything(ctx context.Context, c *Connection) (said []string) {
 	note(c.verifyAccounts(ctx, c.Tokens()))
 	note("", c.checkEnforcement(ctx))
 	_, renewErr := c.Renew(ctx, c.Tokens().Manager, managerUser)
-	_, permitErr := c.Permitted(ctx, "a", grant.Identity{User: "a"}, 1)
+	_, permitErr := c.Permitted(ctx, "a", grant.UserInfo{User: "a"}, 1)
 	said = append(said, fmt.Sprint(renewErr), fmt.Sprint(permitErr))
 
 	var running sync.WaitGroup
 	m := startMirror(ctx, &running, c, func(time.Duration) {})
 	for kind := range resources {
-		if _, err := m.feeds[kind].watch(ctx, "1"); err != nil {
+		if _, err := m.watchers[kind].watch(ctx, "1"); err != nil {
 			note("", m.watchFailure("watching", err))
 		}
 	}
 	for _, remove := range []bool{false, true} {
-		_, failure := c.apply(ctx, grant.Change{Object: grant.Object{Key: grant.Key{Kind: grant.Role, Namespace: "a", Name: "b"}}, Delete: remove})
+		_, failure := c.apply(ctx, grant.Write{Object: grant.Object{Key: grant.Key{Kind: grant.Role, Namespace: "a", Name: "b"}}, Delete: remove})
 		note("", failure)
 	}
 	synctest.Wait()
-	_, failure := m.Sync(grant.Roster{}.Plan)
+	_, failure := m.Sync(grant.ClusterGrants{}.Plan)
 	note("", failure)
 	m.stop()
 	running.Wait()

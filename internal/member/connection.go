@@ -24,14 +24,14 @@ type Connection struct {
 	client *rest.RESTClient
 	memory *semaphore.Weighted
 
-	tokens  atomic.Pointer[Tokens]
-	permits permits
-	users   userQueue
+	tokens        atomic.Pointer[Tokens]
+	impersonation impersonationCache
+	users         userQueue
 }
 
 func newConnection(where address, account string, via *transports, memory *semaphore.Weighted) (c *Connection, err error) {
 	c = &Connection{address: where, account: account, transports: via, memory: memory}
-	c.permits.answers, c.users.pace = lru.New(maxAnswers), rate.NewLimiter(rate.Every(userPeriod), userBurst)
+	c.impersonation.answers, c.users.pace = lru.New(maxAnswers), rate.NewLimiter(rate.Every(userPeriod), userBurst)
 	config := &rest.Config{Host: via.endpoint.String(), QPS: -1, WarningHandler: rest.NoWarnings{}}
 	config.ContentType, config.NegotiatedSerializer = runtime.ContentTypeProtobuf, codecs
 	c.client, err = rest.UnversionedRESTClientForConfigAndClient(config, &http.Client{

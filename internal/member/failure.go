@@ -96,7 +96,7 @@ func rejected(as *Credential) *Failure {
 	return failure
 }
 
-// explainWrite is explain for a write. Whether the member is reachable is for its Monitor to say.
+// explainWrite is explain for a write. Whether the member is reachable is for its HealthCheck to say.
 func (c *Connection) explainWrite(as *Credential, doing string, err error) *Failure {
 	return &Failure{
 		Condition: v1alpha1.ConditionSynced, Reason: v1alpha1.ReasonWriteFailed,

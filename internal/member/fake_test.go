@@ -175,15 +175,15 @@ func (f *fake) connect() *Connection {
 	return connection
 }
 
-func (f *fake) monitor() *Monitor {
+func (f *fake) monitor() *HealthCheck {
 	var running sync.WaitGroup
-	m := StartMonitor(f.t.Context(), &running, f.connect(), false, func(time.Duration) {})
+	m := StartHealthCheck(f.t.Context(), &running, f.connect(), false, func(time.Duration) {})
 	f.t.Cleanup(running.Wait)
 	return m
 }
 
 // after lets time pass, and returns what a sync would then report.
-func (f *fake) after(d time.Duration, m *Monitor) *Failure {
+func (f *fake) after(d time.Duration, m *HealthCheck) *Failure {
 	time.Sleep(d)
 	synctest.Wait()
 	health, checked := m.Health()

@@ -23,7 +23,7 @@ type Mirror struct {
 
 	mu        sync.Mutex
 	inventory *inventory
-	feeds     [len(resources)]feed
+	watchers  [len(resources)]watcher
 	writer    *writer
 	// pause keeps a member that changes all the time from taking a whole core for planning.
 	pause   time.Duration
@@ -34,9 +34,9 @@ func startMirror(ctx context.Context, running *sync.WaitGroup, connection *Conne
 	m := &Mirror{connection: connection, notify: notify, budget: &budget{pool: connection.memory}}
 	ctx, m.stop = context.WithCancel(ctx)
 	m.inventory = newInventory(m.budget)
-	m.writer = newWriter(&m.mu, func(w *write) { running.Go(func() { m.write(ctx, w) }) })
+	m.writer = newWriter(&m.mu, func(w *job) { running.Go(func() { m.write(ctx, w) }) })
 	for kind := range resources {
-		f := &m.feeds[kind]
+		f := &m.watchers[kind]
 		f.mirror, f.kind = m, grant.Kind(kind) //nolint:gosec // There are five.
 		running.Go(func() { f.run(ctx) })
 	}
@@ -73,8 +73,8 @@ func (m *Mirror) Sync(plan func(*grant.Inventory) grant.Plan) (progress *Progres
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	filled := !m.stopped
-	for i := range m.feeds {
-		f := &m.feeds[i]
+	for i := range m.watchers {
+		f := &m.watchers[i]
 		if filled = filled && f.listed; f.overdue() && failure == nil {
 			failure = m.watchFailure("watching "+resources[i].name, f.err)
 		}
@@ -111,7 +111,7 @@ func (m *Mirror) watchFailure(doing string, err error) *Failure {
 
 // write makes one change in the member, and records the result without waiting for the watch, so
 // that the next plan does not repeat it.
-func (m *Mirror) write(ctx context.Context, w *write) {
+func (m *Mirror) write(ctx context.Context, w *job) {
 	change := w.change
 	left, failure := m.connection.apply(ctx, change)
 	// An inventory that outgrows its budget here fails at the watch's event.
@@ -120,7 +120,7 @@ func (m *Mirror) write(ctx context.Context, w *write) {
 		case failure != nil:
 		case left == nil && m.inventory.Ours[change.Key].ResourceVersion == change.ResourceVersion:
 			m.inventory.remove(change.Key)
-		case left != nil && newer(left.GetResourceVersion(), m.feeds[change.Kind].version):
+		case left != nil && newer(left.GetResourceVersion(), m.watchers[change.Kind].version):
 			m.inventory.put(left)
 		}
 		m.writer.finish(w, failure)

@@ -36,21 +36,21 @@ var maxPerLane = [...]int{removals: slots * int(writeTimeout/slowAfter+1), addit
 type scheduler struct {
 	// lock is held by whoever calls a method.
 	lock  sync.Locker
-	start func(*write)
+	start func(*job)
 	lanes [len(maxPerLane)]lane
 }
 
 type lane struct {
 	// waiting holds each queue's writes, the newest first.
-	waiting map[string][]*write
+	waiting map[string][]*job
 	// running counts each queue's writes in flight.
 	running map[string]int
 	// slots holds every write in flight, with the timer that frees its slot, or nil once that is done.
-	slots map[*write]*time.Timer
+	slots map[*job]*time.Timer
 	busy  int
 }
 
-func laneOf(w *write) int {
+func laneOf(w *job) int {
 	switch {
 	case w.failure != nil:
 		return retries
@@ -68,13 +68,13 @@ func (s *scheduler) clear() {
 }
 
 // queue replaces the writes that have not started.
-func (s *scheduler) queue(writes []*write) {
+func (s *scheduler) queue(writes []*job) {
 	s.clear()
-	slices.SortStableFunc(writes, func(a, b *write) int { return b.since.Compare(a.since) })
+	slices.SortStableFunc(writes, func(a, b *job) int { return b.since.Compare(a.since) })
 	for _, w := range writes {
 		l := &s.lanes[laneOf(w)]
 		if l.waiting == nil {
-			l.waiting = map[string][]*write{}
+			l.waiting = map[string][]*job{}
 		}
 		l.waiting[w.queue] = append(l.waiting[w.queue], w)
 	}
@@ -94,7 +94,7 @@ func (s *scheduler) fill(i int) {
 			delete(l.waiting, w.queue)
 		}
 		if l.slots == nil {
-			l.slots, l.running = map[*write]*time.Timer{}, map[string]int{}
+			l.slots, l.running = map[*job]*time.Timer{}, map[string]int{}
 		}
 		var timer *time.Timer
 		timer = time.AfterFunc(slowAfter, func() {
@@ -113,7 +113,7 @@ func (s *scheduler) fill(i int) {
 	}
 }
 
-func (l *lane) next() (best *write) {
+func (l *lane) next() (best *job) {
 	for name, writes := range l.waiting {
 		if best == nil || cmp.Or(
 			cmp.Compare(l.running[name], l.running[best.queue]), best.since.Compare(writes[0].since), cmp.Compare(len(writes), len(l.waiting[best.queue])),
@@ -125,7 +125,7 @@ func (l *lane) next() (best *write) {
 }
 
 // release frees the place of a write that has ended.
-func (s *scheduler) release(w *write) {
+func (s *scheduler) release(w *job) {
 	w.running = false
 	for i := range s.lanes {
 		l := &s.lanes[i]

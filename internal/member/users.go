@@ -111,7 +111,7 @@ func (c *Connection) listUsers(ctx context.Context, users []string) error {
 		if held.Matches(wanted) {
 			return nil
 		}
-		if _, failure := c.apply(ctx, grant.Change{Object: wanted, ResourceVersion: held.ResourceVersion}); failure != nil {
+		if _, failure := c.apply(ctx, grant.Write{Object: wanted, ResourceVersion: held.ResourceVersion}); failure != nil {
 			return failure
 		}
 		return nil

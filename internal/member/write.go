@@ -36,7 +36,7 @@ func readRBAC(ctx context.Context, request *rest.Request, key grant.Key) (grant.
 }
 
 // apply makes one change, and returns the object that the member then holds, if any.
-func (c *Connection) apply(ctx context.Context, change grant.Change) (left grant.APIObject, _ *Failure) {
+func (c *Connection) apply(ctx context.Context, change grant.Write) (left grant.APIObject, _ *Failure) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	as, doing, do := c.Tokens().Manager, "writing", c.replace
@@ -54,7 +54,7 @@ func (c *Connection) apply(ctx context.Context, change grant.Change) (left grant
 }
 
 // replace writes a whole object. A patch or an apply would keep what someone else had added.
-func (c *Connection) replace(ctx context.Context, as *Credential, change grant.Change) (grant.APIObject, error) {
+func (c *Connection) replace(ctx context.Context, as *Credential, change grant.Write) (grant.APIObject, error) {
 	if change.CreateNamespace {
 		// Nothing ever deletes it.
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: change.Namespace, Labels: map[string]string{v1alpha1.ManagedBy: v1alpha1.ByReconciler}}}
@@ -74,7 +74,7 @@ func (c *Connection) replace(ctx context.Context, as *Credential, change grant.C
 	return written, err
 }
 
-func (c *Connection) remove(ctx context.Context, as *Credential, change grant.Change) (grant.APIObject, error) {
+func (c *Connection) remove(ctx context.Context, as *Credential, change grant.Write) (grant.APIObject, error) {
 	options := &metav1.DeleteOptions{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"}}
 	options.Preconditions = &metav1.Preconditions{ResourceVersion: &change.ResourceVersion}
 	answer, err := c.rbac(as, http.MethodDelete, change.Key).Name(change.Name).Body(options).Do(quiet(ctx)).Get()
@@ -94,7 +94,7 @@ func (c *Connection) remove(ctx context.Context, as *Credential, change grant.Ch
 
 // StaleObjects lists the deletions that would remove all that the reconciler wrote. It asks the member
 // and not a mirror, because nothing will look again after the Cluster has gone.
-func (c *Connection) StaleObjects(ctx context.Context) ([]grant.Change, *Failure) {
+func (c *Connection) StaleObjects(ctx context.Context) ([]grant.Write, *Failure) {
 	found := newInventory(&budget{pool: c.memory})
 	defer found.charge.release()
 	for _, kind := range grant.Kinds {
@@ -106,7 +106,7 @@ func (c *Connection) StaleObjects(ctx context.Context) ([]grant.Change, *Failure
 			return nil, c.explain(c.Tokens().Manager, "listing "+kind.Resource(), err)
 		}
 	}
-	return grant.Changes(found.Ours, nil), nil
+	return grant.Writes(found.Ours, nil), nil
 }
 
 // RemoveAll deletes all that the reconciler wrote in the member, but namespaces. It goes on past a

@@ -47,13 +47,13 @@ type Progress struct {
 
 // FailedWrite is a change and why it failed.
 type FailedWrite struct {
-	Change  grant.Change
+	Write   grant.Write
 	Failure *Failure
 }
 
-// write is the recent history of one object. Its change is not touched while it runs.
-type write struct {
-	change grant.Change
+// job is the recent history of one object. Its change is not touched while it runs.
+type job struct {
+	change grant.Write
 	// goal is the wanted object, or is empty if none is wanted.
 	goal  grant.Object
 	queue string
@@ -74,15 +74,15 @@ type write struct {
 type writer struct {
 	scheduler
 	wanted map[grant.Key]grant.Object
-	writes map[grant.Key]*write
+	writes map[grant.Key]*job
 	round  uint64
 
 	wrote    bool
 	repaired []grant.Key
 }
 
-func newWriter(lock sync.Locker, start func(*write)) *writer {
-	return &writer{scheduler: scheduler{lock: lock, start: start}, writes: map[grant.Key]*write{}}
+func newWriter(lock sync.Locker, start func(*job)) *writer {
+	return &writer{scheduler: scheduler{lock: lock, start: start}, writes: map[grant.Key]*job{}}
 }
 
 // submit replaces the queued writes with those that turn the held objects into a plan's.
@@ -91,8 +91,8 @@ func (r *writer) submit(held map[grant.Key]grant.Stored, plan grant.Plan) *Progr
 	r.wrote, r.repaired = false, nil
 	r.round++
 	now := time.Now()
-	var ready []*write
-	for _, change := range plan.Changes(held) {
+	var ready []*job
+	for _, change := range plan.Writes(held) {
 		w := r.need(change, plan.Objects[change.Key], now)
 		if w == nil {
 			continue
@@ -129,10 +129,10 @@ func (r *writer) submit(held map[grant.Key]grant.Stored, plan grant.Plan) *Progr
 }
 
 // need returns the write for a change, or nil if its object already has one in this round.
-func (r *writer) need(change grant.Change, goal grant.Object, now time.Time) *write {
+func (r *writer) need(change grant.Write, goal grant.Object, now time.Time) *job {
 	w := r.writes[change.Key]
 	if w == nil {
-		w = &write{done: true}
+		w = &job{done: true}
 		if r.writes[change.Key] = w; change.OfImpersonator() {
 			w.pace = rate.NewLimiter(rate.Every(writePeriod), writeBurst)
 		}
@@ -179,7 +179,7 @@ func backoff(attempt int, limit time.Duration) time.Duration {
 }
 
 // finish records how a write went, and starts the next.
-func (r *writer) finish(w *write, failure *Failure) {
+func (r *writer) finish(w *job, failure *Failure) {
 	if w.finishedAt = time.Now(); w.pace != nil {
 		w.pace.ReserveN(w.finishedAt, 1)
 	}

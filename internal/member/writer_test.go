@@ -23,7 +23,7 @@ type bench struct {
 	held   map[grant.Key]grant.Stored
 	wanted map[grant.Key]grant.Object
 	// respond says how long a write takes, and whether it fails.
-	respond func(grant.Change) (time.Duration, *Failure)
+	respond func(grant.Write) (time.Duration, *Failure)
 
 	writes, running, mostRunning int
 }
@@ -32,8 +32,8 @@ func withBench(t *testing.T, test func(*bench)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		b := &bench{WithT: NewWithT(t), held: map[grant.Key]grant.Stored{}, wanted: map[grant.Key]grant.Object{}}
-		b.respond = func(grant.Change) (time.Duration, *Failure) { return roundTrip, nil }
-		b.writer = newWriter(&b.mu, func(w *write) {
+		b.respond = func(grant.Write) (time.Duration, *Failure) { return roundTrip, nil }
+		b.writer = newWriter(&b.mu, func(w *job) {
 			b.writes, b.running = b.writes+1, b.running+1
 			b.mostRunning = max(b.mostRunning, b.running)
 			took, failure := b.respond(w.change)
@@ -95,7 +95,7 @@ func TestARemovalNeverWaits(t *testing.T) {
 			}{"queued": {roundTrip, nil}, "slow": {writeTimeout, refusal}, "refused": {roundTrip, refusal}} {
 				t.Run(fmt.Sprintf("%s, of %d FleetBindings, deleting %t", name, fleetBindings, deleting), func(t *testing.T) {
 					withBench(t, func(b *bench) {
-						b.respond = func(change grant.Change) (time.Duration, *Failure) {
+						b.respond = func(change grant.Write) (time.Duration, *Failure) {
 							if change.FleetBinding == "leaver" {
 								return roundTrip, nil
 							}
@@ -177,7 +177,7 @@ func TestAFightSlowsDownButARevocationDoesNot(t *testing.T) {
 
 func TestAFailedWriteBacksOffAndStaysReported(t *testing.T) {
 	withBench(t, func(b *bench) {
-		b.respond = func(grant.Change) (time.Duration, *Failure) { return roundTrip, &Failure{Message: "no"} }
+		b.respond = func(grant.Write) (time.Duration, *Failure) { return roundTrip, &Failure{Message: "no"} }
 		object := binding("refused", 0)
 		b.sync(func() { b.wanted[object.Key] = object })
 		for range 600 {

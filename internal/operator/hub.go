@@ -30,10 +30,10 @@ type hub struct {
 	manager.Manager
 	// identity is the UID of the hub's kube-system namespace.
 	identity string
-	contact  *index.Contact
+	health   *index.HubHealth
 	index    *index.Index
 	registry *member.Registry
-	keeper   *pki.Keeper
+	rotator  *pki.Rotator
 }
 
 func connect(ctx context.Context, config *rest.Config, options Options) (*hub, error) {
@@ -42,14 +42,14 @@ func connect(ctx context.Context, config *rest.Config, options Options) (*hub, e
 	if err != nil {
 		return nil, err
 	}
-	h := &hub{contact: &index.Contact{}}
+	h := &hub{health: &index.HubHealth{}}
 	h.Manager, err = manager.New(config, manager.Options{
 		Scheme:                  scheme,
 		HealthProbeBindAddress:  options.HealthAddress,
 		Metrics:                 metricsserver.Options{BindAddress: "0"},
 		GracefulShutdownTimeout: new(35 * time.Second),
 		Cache: cache.Options{
-			NewInformer: h.contact.NewInformer, DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true,
+			NewInformer: h.health.NewInformer, DefaultTransform: cache.TransformStripManagedFields(), ReaderFailOnMissingInformer: true,
 			ByObject: map[client.Object]cache.ByObject{
 				secretMetadata():                {Transform: keepNameOnly},
 				&apiregistrationv1.APIService{}: {Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.APIServiceName)},
@@ -68,18 +68,18 @@ func connect(ctx context.Context, config *rest.Config, options Options) (*hub, e
 		return nil, fmt.Errorf("reading the hub's identity: %w; apply this version's manifests", err)
 	}
 	h.identity = string(system.UID)
-	h.registry, h.keeper = member.NewRegistry(member.FromSecrets(uncached), member.DialDirect), pki.NewKeeper(uncached, options.Namespace)
-	if h.index, err = index.New(ctx, h.GetCache(), h.contact, options.Namespace); err != nil {
+	h.registry, h.rotator = member.NewRegistry(member.FromSecrets(uncached), member.DialDirect), pki.NewRotator(uncached, options.Namespace)
+	if h.index, err = index.New(ctx, h.GetCache(), h.health, options.Namespace); err != nil {
 		return nil, fmt.Errorf("%w; is config/default applied?", err)
 	}
 	h.onClusterGone(ctx, h.registry.Forget)
 	_, secretsErr := index.Follow(ctx, h.GetCache(), secretMetadata(), func(secret *metav1.PartialObjectMetadata, _ bool) {
 		h.registry.SecretChanged(client.ObjectKeyFromObject(secret))
 		if secret.Namespace == options.Namespace && secret.Name == v1alpha1.GatewayTLSSecret {
-			h.keeper.Wake()
+			h.rotator.Wake()
 		}
 	})
-	_, serviceErr := index.Follow(ctx, h.GetCache(), &apiregistrationv1.APIService{}, func(*apiregistrationv1.APIService, bool) { h.keeper.Wake() })
+	_, serviceErr := index.Follow(ctx, h.GetCache(), &apiregistrationv1.APIService{}, func(*apiregistrationv1.APIService, bool) { h.rotator.Wake() })
 	return h, errors.Join(secretsErr, serviceErr)
 }
 
@@ -96,9 +96,9 @@ func keepNameOnly(item any) (any, error) {
 }
 
 func (h *hub) start(ctx context.Context) {
-	go h.keeper.Run(ctx)
+	go h.rotator.Run(ctx)
 	go paceCollector(ctx, h.index)
-	go h.contact.Run(ctx, func(ctx context.Context) error {
+	go h.health.Run(ctx, func(ctx context.Context) error {
 		return client.IgnoreNotFound(h.GetAPIReader().Get(ctx, client.ObjectKey{Name: grant.AuthDelegatorRole}, &rbacv1.ClusterRole{}))
 	})
 }
@@ -107,12 +107,12 @@ func (h *hub) ready() error {
 	if !h.index.Current() {
 		return errors.New("not in touch with the hub")
 	}
-	_, err := h.keeper.Certificate(nil)
+	_, err := h.rotator.Certificate(nil)
 	return err
 }
 
 func (h *hub) onClusterGone(ctx context.Context, forget func(cluster string)) {
-	h.index.Subscribe(ctx, func(change index.Change) {
+	h.index.Subscribe(ctx, func(change index.Event) {
 		if change.Gone != "" {
 			forget(change.Gone)
 		}

@@ -87,7 +87,7 @@ func (h *hub) serve(ctx context.Context, address string, handler http.Handler) e
 	if err != nil {
 		return err
 	}
-	return gateway.Serve(ctx, listener, handler, h.keeper.Certificate)
+	return gateway.Serve(ctx, listener, handler, h.rotator.Certificate)
 }
 
 func (h *hub) metrics(ctx context.Context) *metrics.Metrics {

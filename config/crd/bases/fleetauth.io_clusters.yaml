@@ -75,6 +75,14 @@ spec:
                     as https://member.example.com:6443
                   rule: isURL(self) && self.matches('^https://[^/@?#]+(/[^?#]*)?$')
                     && url(self).getHostname() != ''
+              deletionPolicy:
+                description: |-
+                  DeletionPolicy says what deleting the Cluster does to the member. Delete, the default, removes
+                  the RBAC that the operator wrote there. Orphan leaves it.
+                enum:
+                - Delete
+                - Orphan
+                type: string
               impersonatorSecretRef:
                 description: |-
                   ImpersonatorSecretRef names the Secret with the impersonator's `token`. Its namespace is also

@@ -13,7 +13,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -110,16 +109,13 @@ func Events(hub client.Client, object client.Object) func() ([]string, error) {
 }
 
 // Can returns a function that asks a server whether a login may do something in the core group.
-// A caller whom the gateway turns away cannot.
+// A refusal of the question itself, such as the gateway's, is an error and no answer.
 func Can(config *rest.Config, verb, resource, namespace string) func() (bool, error) {
 	return func() (bool, error) {
 		review, err := Must(kubernetes.NewForConfig(config)).AuthorizationV1().SelfSubjectAccessReviews().Create(context.Background(),
 			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Namespace: namespace},
 			}}, metav1.CreateOptions{})
-		if apierrors.IsForbidden(err) {
-			return false, nil
-		}
 		return review.Status.Allowed, err
 	}
 }

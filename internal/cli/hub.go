@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/kube"
+	"github.com/fleetauth/fleetauth/internal/shell"
+)
+
+func (p *plugin) hub() (*kube.Server, error) {
+	config, err := p.hubFlags.ToRESTConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the hub's kubeconfig: %w; check --kubeconfig and --context", err)
+	}
+	// With no context, client-go falls back on localhost:8080, which nobody means.
+	raw, _ := p.hubFlags.ToRawKubeConfigLoader().RawConfig()
+	if config.Host == clientcmd.ClusterDefaults.Server && cmp.Or(*p.hubFlags.APIServer, *p.hubFlags.Context, raw.CurrentContext) == "" {
+		return nil, errors.New("no kubeconfig context names the hub; give --kubeconfig or --context")
+	}
+	// After `kubectl config use-context` on a member, the hub is still the server in its URL.
+	if host, _, proxied := strings.Cut(config.Host, proxyv1.Root+"/clusters/"); proxied {
+		config = rest.CopyConfig(config)
+		config.Host = host
+	}
+	return kube.New(config)
+}
+
+// verifiedHub is hub for a command that sends it a member's tokens.
+func (p *plugin) verifiedHub() (*kube.Server, error) {
+	hub, err := p.hub()
+	switch {
+	case err != nil:
+		return nil, err
+	case !rest.IsConfigTransportTLS(*hub.Config):
+		return nil, fmt.Errorf("the hub at %s is reached without TLS, which would expose the member's tokens; give its https address with --server=URL", hub.Config.Host)
+	case hub.Config.Insecure:
+		return nil, fmt.Errorf("TLS verification of the hub at %s is off, which would expose the member's tokens; "+
+			"give the hub's CA with --certificate-authority=FILE, and no --insecure-skip-tls-verify", hub.Config.Host)
+	}
+	return hub, nil
+}
+
+// hubWords returns the flags that lead a printed command to the hub that this one reached.
+func (p *plugin) hubWords(hub *kube.Server) string {
+	address := *p.hubFlags.APIServer
+	// They differ in a context that leads through the gateway, where kubectl would reach the member.
+	if config, err := p.hubFlags.ToRESTConfig(); err != nil || config.Host != hub.Config.Host {
+		address = hub.Config.Host
+	}
+	return shell.Flag("kubeconfig", *p.hubFlags.KubeConfig) + shell.Flag("context", *p.hubFlags.Context) + shell.Flag("server", address)
+}

@@ -1,0 +1,128 @@
+package index
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+)
+
+// New returns an index that is fed by the given informers, which must have been made by contact.
+func New(ctx context.Context, informers cache.Informers, health *HubHealth, operatorNamespace string) (*Index, error) {
+	x := &Index{health: health, table: grant.NewTable(operatorNamespace), members: map[string]Member{}}
+	if err := follow(ctx, x, informers, &rbacv1.ClusterRole{}, onRBAC(x, x.table.SetRole, x.table.DeleteRole)); err != nil {
+		return nil, err
+	}
+	if err := follow(ctx, x, informers, &rbacv1.ClusterRoleBinding{}, onRBAC(x, x.table.SetBinding, x.table.DeleteBinding)); err != nil {
+		return nil, err
+	}
+	if err := follow(ctx, x, informers, &v1alpha1.FleetBinding{}, x.onFleetBinding); err != nil {
+		return nil, err
+	}
+	return x, follow(ctx, x, informers, &v1alpha1.Cluster{}, x.onCluster)
+}
+
+func follow[T client.Object](ctx context.Context, x *Index, informers cache.Informers, kind T, apply func(object T, deleted bool) Event) error {
+	synced, err := Follow(ctx, informers, kind, func(object T, deleted bool) {
+		x.change(func() Event { return apply(object, deleted) })
+	})
+	x.informersSynced = append(x.informersSynced, synced)
+	return err
+}
+
+// Follow calls notify with each new version of an object of a kind, and with the last one when it
+// is deleted. The function that it returns reports whether notify has seen the initial list.
+func Follow[T client.Object](ctx context.Context, informers cache.Informers, kind T, notify func(object T, deleted bool)) (func() bool, error) {
+	informer, err := informers.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, fmt.Errorf("watching the hub: %w", err)
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) { notify(object.(T), false) },
+		UpdateFunc: func(old, object any) {
+			if old.(T).GetResourceVersion() != object.(T).GetResourceVersion() {
+				notify(object.(T), false)
+			}
+		},
+		DeleteFunc: func(object any) {
+			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+				object = missed.Obj
+			}
+			notify(object.(T), true)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watching the hub: %w", err)
+	}
+	return registration.HasSynced, nil
+}
+
+func onRBAC[T client.Object](x *Index, set func(T) grant.Reach, remove func(string) grant.Reach) func(T, bool) Event {
+	return func(object T, deleted bool) Event {
+		var change Event
+		if deleted {
+			change.Clusters = x.touch(remove(object.GetName()))
+		} else {
+			change.Clusters = x.touch(set(object))
+		}
+		if name, found := strings.CutPrefix(object.GetName(), grant.HubRBACPrefix); found {
+			change.FleetBindings = []string{name}
+		}
+		return change
+	}
+}
+
+func (x *Index) onFleetBinding(object *v1alpha1.FleetBinding, deleted bool) Event {
+	change := Event{FleetBindings: []string{object.Name}}
+	if deleted {
+		change.Clusters = x.touch(x.table.DeleteFleetBinding(object.Name))
+	} else {
+		change.Clusters = x.touch(x.table.SetFleetBinding(object))
+	}
+	return change
+}
+
+func (x *Index) onCluster(object *v1alpha1.Cluster, deleted bool) Event {
+	old, existed := x.members[object.Name]
+	next := Member{Cluster: grant.ClusterOf(object), Object: object, Closed: closed(object), GrantsVersion: x.version.Add(1)}
+	change := Event{Clusters: []string{object.Name}}
+	if x.members[object.Name] = next; deleted {
+		delete(x.members, object.Name)
+		change.Gone = object.Name
+	}
+	// Deleting a Cluster that has a finalizer raises its generation. Of the status, only isHub decides access.
+	if existed && !deleted && old.Object.UID == object.UID && old.Object.Generation == object.Generation &&
+		old.IsHub == next.IsHub && maps.Equal(old.Labels, next.Labels) && len(old.Object.Finalizers) <= len(object.Finalizers) {
+		return Event{}
+	}
+	change.FleetBindings = x.table.FleetBindingsOn(old.Cluster, next.Cluster)
+	return change
+}
+
+// closed leaves Synced out: a member that cannot be written to still serves those whom it knows.
+func closed(cluster *v1alpha1.Cluster) string {
+	if !cluster.DeletionTimestamp.IsZero() {
+		return "it is being deleted"
+	}
+	conditions := cluster.Status.Conditions
+	if cluster.Status.Identity != "" && cluster.Status.Route == cluster.Spec.Route() &&
+		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionCredentialsValid) &&
+		meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReachable) &&
+		!meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionSupported) {
+		return ""
+	}
+	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+		return ready.Reason + ": " + ready.Message
+	}
+	return "the operator has not checked it yet"
+}

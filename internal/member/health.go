@@ -1,0 +1,165 @@
+package member
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+)
+
+const (
+	probePeriod = 10 * time.Second
+	// FailureThreshold is how long a member that was healthy may fail before that is reported.
+	FailureThreshold = 10 * time.Second
+)
+
+// Health is what a HealthCheck last found.
+type Health struct {
+	// Tokens are those that were checked.
+	Tokens *Tokens
+	// Manager is the user of the manager's token, if the member has accepted that.
+	Manager string
+	// Failure is nil for a healthy member, and only then are the fields below set.
+	Failure *Failure
+
+	Identity, Version string
+	Mirror            *Mirror
+}
+
+// HealthCheck probes one connection, and mirrors the member while it is healthy.
+type HealthCheck struct {
+	Connection *Connection
+
+	notify  func(after time.Duration)
+	stop    context.CancelFunc
+	running *sync.WaitGroup
+	recheck chan struct{}
+	health  atomic.Pointer[Health]
+}
+
+// StartHealthCheck calls notify whenever its Health or its mirror changes, with how
+// long the next Sync should wait. All its goroutines, the writes too, are added to running. If the
+// member was reachable before, a short silence at the start is not reported.
+func StartHealthCheck(ctx context.Context, running *sync.WaitGroup, connection *Connection, wasReachable bool, notify func(after time.Duration)) *HealthCheck {
+	m := &HealthCheck{Connection: connection, notify: notify, running: running, recheck: make(chan struct{}, 1)}
+	ctx, m.stop = context.WithCancel(ctx)
+	running.Go(func() { m.run(ctx, wasReachable) })
+	return m
+}
+
+// Stop ends the probes, the watches and the writes.
+func (m *HealthCheck) Stop() { m.stop() }
+
+// Health answers at once. It reports false until the connection's present tokens have been checked.
+func (m *HealthCheck) Health() (*Health, bool) {
+	health := m.health.Load()
+	if health == nil || health.Tokens == m.Connection.Tokens() {
+		return health, health != nil
+	}
+	select {
+	case m.recheck <- struct{}{}:
+	default:
+	}
+	return nil, false
+}
+
+func (m *HealthCheck) run(ctx context.Context, wasReachable bool) {
+	var last Health
+	var failingSince time.Time
+	for {
+		began := time.Now()
+		if last = m.probe(ctx, last); ctx.Err() != nil {
+			return
+		}
+		pause := wait.Jitter(probePeriod*9/10, 0.2)
+		if last.Failure == nil {
+			m.recordSuccess(ctx, last, !failingSince.IsZero())
+			failingSince, wasReachable = time.Time{}, true
+		} else {
+			if failingSince.IsZero() {
+				failingSince = began
+			}
+			failing := time.Since(failingSince)
+			m.recordFailure(last, failing < FailureThreshold, wasReachable)
+			pause = min(pause, time.Second+failing/4)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.recheck:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// probe asks whose the tokens are only if they are new, or the last probe failed.
+func (m *HealthCheck) probe(ctx context.Context, last Health) Health {
+	c := m.Connection
+	found := Health{Tokens: c.Tokens(), Manager: last.Manager}
+	var steps []func(context.Context)
+	if last.Tokens != found.Tokens || last.Failure != nil {
+		steps = append(steps, func(ctx context.Context) { found.Manager, found.Failure = c.verifyAccounts(ctx, found.Tokens) })
+	}
+	steps = append(steps,
+		func(ctx context.Context) { found.Version, found.Failure = c.Version(ctx) },
+		func(ctx context.Context) { found.Identity, found.Failure = c.Identity(ctx) },
+		func(ctx context.Context) { found.Failure = c.checkEnforcement(ctx) })
+	for i := 0; i < len(steps) && found.Failure == nil; i++ {
+		err := contain(func() error {
+			ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+			defer cancel()
+			steps[i](ctx)
+			return nil
+		})
+		if err != nil {
+			found.Failure = c.explain(found.Tokens.Manager, "checking the member", err)
+		}
+	}
+	return found
+}
+
+// recordSuccess starts a new mirror after any gap, in which the member may have been restored from a
+// backup. A watch that resumed from a version that no longer exists would hear nothing.
+func (m *HealthCheck) recordSuccess(ctx context.Context, found Health, afterGap bool) {
+	previous := m.health.Load()
+	if previous != nil && previous.Mirror != nil {
+		if found.Mirror = previous.Mirror; afterGap || found.Identity != previous.Identity {
+			found.Mirror.stop()
+			found.Mirror = nil
+		}
+	}
+	if found.Mirror == nil {
+		found.Mirror = startMirror(ctx, m.running, m.Connection, m.notify)
+	}
+	if previous == nil || found != *previous {
+		m.health.Store(&found)
+		m.notify(0)
+	}
+}
+
+func (m *HealthCheck) recordFailure(found Health, recent, wasReachable bool) {
+	previous := m.health.Load()
+	switch {
+	case previous == nil || previous.Tokens != found.Tokens:
+		if recent && wasReachable && found.Failure.Reason == v1alpha1.ReasonUnreachable {
+			return
+		}
+	case previous.Failure == nil:
+		// An API server that is starting also answers 401 and 403 for a moment.
+		if recent && found.Failure.Reason != v1alpha1.ReasonRBACNotEnforced {
+			return
+		}
+	case previous.Failure.Reason == found.Failure.Reason && previous.Failure.Rejected == found.Failure.Rejected:
+		// The text of a network error differs each time, and would rewrite the status.
+		return
+	}
+	if previous != nil && previous.Mirror != nil {
+		previous.Mirror.stop()
+	}
+	m.health.Store(&Health{Tokens: found.Tokens, Manager: found.Manager, Failure: found.Failure})
+	m.notify(0)
+}
