@@ -62,13 +62,14 @@ Try it yourself, in another terminal:
 
   cd %s
   export PATH=%s:$PATH KUBECONFIG=$PWD/hub-admin.kubeconfig
+  %s
   kubectl get fleetauth
   kubectl fleetauth who-can cz01
   kubectl fleetauth explain cz01 --kubeconfig=dana.kubeconfig
-  kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces
+  kubectl --kubeconfig=dana.kubeconfig --context=cz01 get namespaces
 
 cz01-admin.kubeconfig and de01-admin.kubeconfig are the members' own admins. Ctrl-C stops everything.
-`, fleet.Dir, testfleet.Bin(""))
+`, fleet.Dir, testfleet.Bin(""), grantDev)
 	<-ctx.Done()
 	return nil
 }

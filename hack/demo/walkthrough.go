@@ -42,30 +42,48 @@ subjects:
 - {kind: Group, name: "system:serviceaccounts:default"}
 `
 
-const fleetBinding = `
-apiVersion: fleetauth.io/v1alpha1
-kind: FleetBinding
-metadata: {name: dev-staging}
-spec:
-  clusterSelector: {matchLabels: {env: staging}}
-  subjects: [{kind: Group, name: dev}]
-  roles: [{clusterRole: view, clusterWide: true}]
-`
-
 func walkThrough(ctx context.Context, t *terminal) {
-	t.say("Join both members.")
-	t.run(ctx, "kubectl fleetauth join cz01 --cluster-kubeconfig=cz01-admin.kubeconfig --cluster-namespace=cz01")
-	t.run(ctx, "kubectl fleetauth join de01 --cluster-kubeconfig=de01-admin.kubeconfig >/dev/null")
-	t.run(ctx, "kubectl get clusters")
+	firstSteps(ctx, t)
+	rbacGrant(ctx, t)
+}
 
-	t.say("On the hub, make an account and grant it cz01 with plain RBAC.")
+// firstSteps are the README's.
+func firstSteps(ctx context.Context, t *terminal) {
+	t.say("1. Join two members.")
+	t.run(ctx, "kubectl fleetauth join cz01 --cluster-kubeconfig=cz01-admin.kubeconfig --labels=env=staging")
+	t.run(ctx, "kubectl fleetauth join de01 --cluster-kubeconfig=de01-admin.kubeconfig --labels=env=production >/dev/null 2>&1")
+	t.run(ctx, "kubectl get clusters --show-labels")
+
+	t.say("2. Grant the group dev the role view on the staging members.")
+	t.run(ctx, grantDev)
+
+	t.say("3. dana is in dev. She adds her clusters to her kubeconfig, which has only her hub login.")
+	t.save("dana", t.fleet.Hub.Login("dana", "dev"))
+	t.run(ctx, "kubectl fleetauth kubeconfig --merge --kubeconfig=dana.kubeconfig")
+
+	t.say("4. She uses one, and the member sees who she is.")
+	const dana = "kubectl --kubeconfig=dana.kubeconfig --context=cz01 "
+	t.expect(ctx, dana+"get namespaces", "kube-system")
+	t.expect(ctx, dana+"auth whoami", "fleetauth:user:dana")
+
+	t.say("5. She is refused what view does not allow, and the production member.")
+	t.expect(ctx, dana+"create configmap trial", `cannot create resource "configmaps"`)
+	t.expect(ctx, "kubectl fleetauth explain de01 --kubeconfig=dana.kubeconfig", "no grant on it names dana")
+
+	t.say("6. Revoke the grant.")
+	t.run(ctx, "kubectl delete fleetbinding dev-staging")
+	t.expect(ctx, dana+"get namespaces", "Forbidden")
+}
+
+const grantDev = "kubectl fleetauth grant dev-staging --group=dev --cluster-selector=env=staging --clusterrole=view"
+
+// rbacGrant shows the other way in.
+func rbacGrant(ctx context.Context, t *terminal) {
+	t.say("The other way in is an RBAC grant, which lets a hub account be its own name in cz01.")
 	t.apply(ctx, accountAndGrant)
 	t.save("robot", t.fleet.Hub.WithToken(robotToken(ctx, t)))
 
-	t.say("In cz01, the binding names the impersonator in the namespace cz01.")
-	t.expect(ctx, "kubectl --kubeconfig=cz01-admin.kubeconfig get clusterrolebinding fleetauth-impersonator -o wide", "cz01/fleetauth-impersonator")
-
-	t.say("robot-cz01.kubeconfig has the account's hub token, and the hub's URL for cz01. The grant opens the door.")
+	t.say("robot-cz01.kubeconfig has the account's hub token, and the hub's URL for cz01. The grant lets it in.")
 	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig get --raw /api", "APIVersions")
 	t.expect(ctx, "kubectl --kubeconfig=robot-cz01.kubeconfig auth whoami", "system:serviceaccount:default:robot")
 
@@ -77,16 +95,6 @@ func walkThrough(ctx context.Context, t *terminal) {
 
 	t.say("The other member stays closed.")
 	t.expect(ctx, "kubectl --kubeconfig=robot-de01.kubeconfig get --raw /api", "(Forbidden)")
-
-	t.say("One FleetBinding gives the group dev the role view on the staging members only. The user dana is in dev.")
-	t.save("dana", t.fleet.Hub.Login("dana", "dev"))
-	t.run(ctx, "kubectl label cluster cz01 env=staging && kubectl label cluster de01 env=production")
-	t.apply(ctx, fleetBinding)
-	t.expect(ctx, "kubectl get fleetbindings", "True")
-	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig get namespaces", "kube-system")
-	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig auth whoami", "fleetauth:user:dana")
-	t.expect(ctx, "kubectl --kubeconfig=dana-cz01.kubeconfig create configmap trial", `cannot create resource "configmaps"`)
-	t.expect(ctx, "kubectl --kubeconfig=dana-de01.kubeconfig get --raw /api", "(Forbidden)")
 }
 
 func robotToken(ctx context.Context, t *terminal) string {
