@@ -30,6 +30,8 @@ linters:
       - (net.Conn).Close
       - (net.Listener).Close
       - (*os.File).Close
+      - (*io.PipeReader).Close
+      - (*io.PipeWriter).Close
       - fmt.Fprint
       - fmt.Fprintf
       - fmt.Fprintln
@@ -67,7 +69,7 @@ linters:
     # These run programs, read files and call servers that they have made themselves.
     - path: (_test\.go|internal/testfleet/|hack/)
       linters: [gosec]
-      text: ^G(101|204|304|702|703|704)
+      text: ^G(101|204|304|702|703|704|705)
 formatters:
   enable: [gofmt, goimports]
   settings:

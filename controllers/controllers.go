@@ -62,7 +62,7 @@ type queue = workqueue.TypedRateLimitingInterface[string]
 func Run(ctx context.Context, fleet Fleet) error {
 	// A cold start must not prune, or record who owns a member, from part of the hub.
 	if wait.PollUntilContextCancel(ctx, cacheLag/5, true, func(context.Context) (bool, error) { return fleet.Index.Current(), nil }) != nil {
-		return nil //nolint:nilerr // The term ended before it began.
+		return nil // The term ended before it began.
 	}
 	var known v1alpha1.FleetBindingList
 	if err := fleet.Hub.List(ctx, &known, client.UnsafeDisableDeepCopy); err != nil {

@@ -19,12 +19,11 @@ import (
 )
 
 // onboardBehind is onboard for m1, with a handler between the operator and the member.
-func onboardBehind(handle testfleet.Interceptor) *onboarding {
+func onboardBehind(handle testfleet.Interceptor) {
 	GinkgoHelper()
 	o := prepare(m1)
 	o.Cluster.Spec.APIEndpoint = "https://" + Intercept(m1, handle)
 	AwaitReady(hub, Declare(hub.Cluster, o))
-	return o
 }
 
 // listing returns a role that may list one kind of thing.

@@ -133,7 +133,7 @@ var _ = It("An upgrade under traffic loses nothing stored, gives nobody a right,
 	Eventually(func() string { return AwaitReady(hub, team).Status.SkippedHub }).Should(Equal("hub"))
 	AwaitReady(hub, component)
 	AwaitReady(hub, reused)
-	Expect(stored(hub) == snapshot).To(BeTrue(), "a Cluster, a FleetBinding or a Secret has changed")
+	Expect(stored(hub)).To(Equal(snapshot), "a Cluster, a FleetBinding or a Secret has changed")
 	for _, codes := range refused {
 		Expect(codes()).To(And(HaveKey(403), Not(HaveKey(200))))
 	}

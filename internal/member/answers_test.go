@@ -93,7 +93,7 @@ func TestAWrongAnswerIsAFailure(t *testing.T) {
 				}
 				f.Expect(f.after(wait, m)).To(HaveField("Message", And(ContainSubstring(c.says), Not(ContainSubstring("secret-1")), MatchRegexp(`(?s)^.{1,1000}.{0,200}$`))))
 				f.answer(c.call, nil)
-				f.Expect(f.after(time.Minute, m)).To(BeNil())
+				f.Expect(f.after(time.Minute, m)).To(Succeed())
 			})
 		})
 	}
@@ -108,7 +108,7 @@ func TestLargeObjectsAreListedInSmallerPages(t *testing.T) {
 			}
 			fmt.Fprint(w, rbacList("Role", "", ""))
 		})
-		f.Expect(f.after(time.Second, f.monitor())).To(BeNil())
+		f.Expect(f.after(time.Second, f.monitor())).To(Succeed())
 	})
 }
 
@@ -118,7 +118,7 @@ func TestAMirrorThatOutgrowsItsMemoryIsEmptied(t *testing.T) {
 		f.Expect(f.registry.memory.TryAcquire(pooledMemory - 2<<20)).To(BeTrue())
 		defer f.registry.memory.Release(pooledMemory - 2<<20)
 		m := f.monitor()
-		f.Expect(f.after(time.Second, m)).To(BeNil(), "a small member needs nothing of the pool")
+		f.Expect(f.after(time.Second, m)).To(Succeed(), "a small member needs nothing of the pool")
 
 		f.answer("watch roles", func(w http.ResponseWriter, _ *http.Request) {
 			var err error
@@ -146,11 +146,11 @@ func TestOneMemberHasABoundOfItsOwn(t *testing.T) {
 func TestAPanicIsAFailure(t *testing.T) {
 	withFake(t, func(f *fake) {
 		m := f.monitor()
-		f.Expect(f.after(time.Second, m)).To(BeNil())
+		f.Expect(f.after(time.Second, m)).To(Succeed())
 		health, _ := m.Health()
 		_, failure := health.Mirror.Sync(func(*grant.Inventory) grant.Plan { panic("manager.secret-1") })
 		f.Expect(failure).To(And(HaveField("Condition", "Synced"), HaveField("Message", And(ContainSubstring("made the operator fail"), Not(ContainSubstring("secret"))))))
-		f.Expect(f.after(time.Second, m)).To(BeNil())
+		f.Expect(f.after(time.Second, m)).To(Succeed())
 	})
 }
 

@@ -16,17 +16,17 @@ func failing(code int) http.HandlerFunc {
 func TestAShortFailureIsNotReportedAndALongOneIs(t *testing.T) {
 	withFake(t, func(f *fake) {
 		m := f.monitor()
-		f.Expect(f.after(time.Second, m)).To(BeNil())
+		f.Expect(f.after(time.Second, m)).To(Succeed())
 		f.answer("version", failing(http.StatusServiceUnavailable))
 		for probes := f.count("version"); f.count("version") == probes; {
-			f.Expect(f.after(100*time.Millisecond, m)).To(BeNil())
+			f.Expect(f.after(100*time.Millisecond, m)).To(Succeed())
 		}
-		f.Expect(f.after(FailureThreshold-time.Second, m)).To(BeNil())
+		f.Expect(f.after(FailureThreshold-time.Second, m)).To(Succeed())
 		f.Expect(f.after(6*time.Second, m)).To(HaveField("Reason", "Unreachable"))
 
 		lists := f.count("roles")
 		f.answer("version", nil)
-		f.Expect(f.after(2*probePeriod, m)).To(BeNil())
+		f.Expect(f.after(2*probePeriod, m)).To(Succeed())
 		f.Expect(f.count("roles")).To(Equal(lists+1), "a member may have been restored meanwhile, so it is listed again")
 	})
 }
@@ -34,7 +34,7 @@ func TestAShortFailureIsNotReportedAndALongOneIs(t *testing.T) {
 func TestANewTokenIsCheckedAndRestartsNoWatch(t *testing.T) {
 	withFake(t, func(f *fake) {
 		m := f.monitor()
-		f.Expect(f.after(time.Second, m)).To(BeNil())
+		f.Expect(f.after(time.Second, m)).To(Succeed())
 		replace := func(manager, impersonator string) {
 			f.setTokens(manager, impersonator)
 			f.Expect(f.connect()).To(BeIdenticalTo(m.Connection))
@@ -42,7 +42,7 @@ func TestANewTokenIsCheckedAndRestartsNoWatch(t *testing.T) {
 			f.Expect(checked).To(BeFalse())
 		}
 		replace("manager.secret-2", "impersonator.secret-2")
-		f.Expect(f.after(0, m)).To(BeNil())
+		f.Expect(f.after(0, m)).To(Succeed())
 		f.Expect([]int{f.count("selfsubjectreviews"), f.count("roles"), f.count("watch roles")}).To(Equal([]int{4, 1, 1}))
 
 		replace("manager.secret-2", "stranger.secret")
@@ -56,7 +56,7 @@ func TestAWatchGoesOnWithoutAList(t *testing.T) {
 			_ = http.NewResponseController(w).Flush()
 			time.Sleep(watchAge)
 		})
-		f.Expect(f.after(3*watchAge+time.Second, f.monitor())).To(BeNil())
+		f.Expect(f.after(3*watchAge+time.Second, f.monitor())).To(Succeed())
 		f.Expect([]int{f.count("roles"), f.count("watch roles")}).To(Equal([]int{1, 4}))
 	})
 }

@@ -37,7 +37,7 @@ func startMirror(ctx context.Context, running *sync.WaitGroup, connection *Conne
 	m.writer = newWriter(&m.mu, func(w *job) { running.Go(func() { m.write(ctx, w) }) })
 	for kind := range resources {
 		f := &m.watchers[kind]
-		f.mirror, f.kind = m, grant.Kind(kind) //nolint:gosec // There are five.
+		f.mirror, f.kind = m, grant.Kind(kind)
 		running.Go(func() { f.run(ctx) })
 	}
 	running.Add(1)

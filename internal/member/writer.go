@@ -160,14 +160,20 @@ func (r *writer) need(change grant.Write, goal grant.Object, now time.Time) *job
 			w.notBefore = now.Add(time.Duration(lacking*float64(writePeriod)) + time.Millisecond)
 		}
 	}
-	// An object that was not in the last plan can be anyone's, with any FleetBinding's name on it.
 	if w.done || w.change.Delete != change.Delete {
-		if w.queue = change.FleetBinding; change.Namespace != "" && (w.queue == "" || change.Delete && !wasWanted) {
-			w.queue = "namespace/" + change.Namespace
-		}
+		w.queue = queueOf(change, wasWanted)
 	}
 	w.change, w.goal, w.done = change, goal, false
 	return w
+}
+
+// queueOf returns the queue in which a write takes its turn. An object that was not in the last plan
+// can be anyone's, with any FleetBinding's name on it.
+func queueOf(change grant.Write, wasWanted bool) string {
+	if change.Namespace != "" && (change.FleetBinding == "" || change.Delete && !wasWanted) {
+		return "namespace/" + change.Namespace
+	}
+	return change.FleetBinding
 }
 
 // backoff doubles from the first attempt on.

@@ -107,6 +107,12 @@ func (o *Ownership) inspect(ctx context.Context, r Request, namespace string) (e
 
 	// Comparing UIDs spares sending the token to a server that may turn out to be another cluster.
 	hasToken := o.secret != nil && account.UID != "" && claimsOf(o.secret).AccountUID() == account.UID
+	o.decide(r.Name, hasToken, reconciled && known != o.identity)
+	return nil
+}
+
+// decide sets the Owner. UsedElsewhere says that a reconciler has written to a member that this hub does not know.
+func (o *Ownership) decide(name string, hasToken, usedElsewhere bool) {
 	joinedHere := o.record.hub == o.hubIdentity
 	other := slices.IndexFunc(o.others, func(c v1alpha1.Cluster) bool {
 		return c.Status.Identity == o.identity || c.Status.Identity == "" && joinedHere && c.Name == o.record.cluster
@@ -114,18 +120,17 @@ func (o *Ownership) inspect(ctx context.Context, r Request, namespace string) (e
 	switch {
 	case other >= 0:
 		o.Owner, o.OwnerName = OtherCluster, o.others[other].Name
-	case hasToken || joinedHere && o.record.cluster == r.Name:
+	case hasToken || joinedHere && o.record.cluster == name:
 		o.Owner = ThisCluster
 	case joinedHere:
 		o.Owner = UnfinishedJoin
-	case o.record.hub != "" || reconciled && known != o.identity:
+	case o.record.hub != "" || usedElsewhere:
 		o.Owner = OtherHub
 	case o.accounts != "":
 		o.Owner = Unknown
 	default:
 		o.Owner = Nobody
 	}
-	return nil
 }
 
 // OtherHub describes the hub that has the member.
