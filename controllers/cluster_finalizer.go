@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
-	"github.com/fleetauth/fleetauth/internal/grant"
+	"github.com/fleetauth/fleetauth/internal/index"
 	"github.com/fleetauth/fleetauth/internal/member"
 )
 
@@ -25,7 +26,11 @@ func (r *ClusterReconciler) finalize(ctx context.Context, c *cluster) (result, e
 	case c.Status.Identity == "":
 		// Nothing is written before an identity is recorded.
 	case c.Spec.Orphans():
-		r.event(c.Cluster, corev1.EventTypeWarning, "LeftInMember", "the Cluster was suspended or orphaned, so the member keeps "+r.staleObjects(ctx, c.Cluster))
+		why := "its deletionPolicy is Orphan"
+		if c.Spec.Suspend {
+			why = "it is suspended"
+		}
+		r.event(c.Cluster, corev1.EventTypeWarning, "LeftInMember", why+", so the operator leaves in the member its two accounts, and "+r.staleObjects(ctx, c.Cluster))
 	default:
 		err = r.clear(ctx, c.Cluster)
 	}
@@ -40,6 +45,16 @@ func (r *ClusterReconciler) finalize(ctx context.Context, c *cluster) (result, e
 }
 
 func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster) error {
+	// A member that drags the work out must not hold up a change of spec, such as to Orphan.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopIfChanged := func(index.Event) {
+		if latest, _ := r.Index.Member(cluster.Name); latest.Object == nil || latest.Object.Generation != cluster.Generation {
+			cancel()
+		}
+	}
+	r.Index.Subscribe(ctx, stopIfChanged)
+	stopIfChanged(index.Event{})
 	connection, err := r.Registry.Connect(ctx, cluster)
 	if err != nil {
 		return err
@@ -74,9 +89,9 @@ func (r *ClusterReconciler) staleObjects(ctx context.Context, cluster *v1alpha1.
 	if failure != nil {
 		return labelled
 	}
-	keys := make([]grant.Key, len(deletions))
+	keys := make([]string, len(deletions))
 	for i, deletion := range deletions {
-		keys[i] = deletion.Key
+		keys[i] = deletion.Key.String()
 	}
-	return connection.Redact(fmt.Sprintf("%s: %v", labelled, keys))
+	return connection.Redact(labelled + ": " + strings.Join(keys, ", "))
 }

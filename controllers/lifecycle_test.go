@@ -1,6 +1,11 @@
 package controllers_test
 
 import (
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -73,6 +78,35 @@ var _ = Describe("A Cluster's life", func() {
 		Remove(hub, o.Cluster)
 		Expect(written(m1)()).To(Equal(before))
 		Eventually(Events(hub, o.Cluster)).Should(ContainElement(HavePrefix("LeftInMember")))
+		Must(m1.Kubectl(ctx, "", "delete", "clusterroles,clusterrolebindings", "--selector=fleetauth.io/managed-by=reconciler"))
+	})
+
+	It("is let go at once by Orphan while its member drags out the removal", func() {
+		var dragging atomic.Bool
+		held, o := make(chan struct{}, 1), prepare(m1)
+		o.Cluster.Spec.APIEndpoint = "https://" + Intercept(m1, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if !dragging.Load() || !r.URL.Query().Has("limit") {
+				next.ServeHTTP(w, r)
+				return
+			}
+			select {
+			case held <- struct{}{}:
+			default:
+			}
+			// Each page comes in time, and the list would end only at its bound of five minutes.
+			select {
+			case <-r.Context().Done():
+			case <-time.After(time.Second):
+			}
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleList", "metadata": {"continue": %q}}`, Unique("page"))
+		})
+		AwaitReady(hub, Declare(hub.Cluster, o))
+		dragging.Store(true)
+		Expect(hub.Delete(ctx, o.Cluster)).To(Succeed())
+		Eventually(held).Should(Receive())
+		Expect(hub.Merge(ctx, o.Cluster, `{"spec": {"deletionPolicy": "Orphan"}}`)).To(Succeed())
+		Eventually(Exists(hub, o.Cluster)).Should(BeFalse())
 		Must(m1.Kubectl(ctx, "", "delete", "clusterroles,clusterrolebindings", "--selector=fleetauth.io/managed-by=reconciler"))
 	})
 

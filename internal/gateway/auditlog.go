@@ -97,6 +97,7 @@ func (l *auditLog) await(batch *auditBatch, limit time.Duration) error {
 		if l.err != nil {
 			return l.err
 		}
+		go slog.Error("the audit log is blocked; requests are refused until it takes lines again")
 		return errAuditBlocked
 	}
 }

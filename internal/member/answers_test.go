@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -28,6 +29,20 @@ func endless(start, repeated string) http.HandlerFunc {
 			_, err = io.WriteString(w, repeated)
 		}
 	}
+}
+
+func endlessPages(each time.Duration) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		// The clock is the fake one.
+		time.Sleep(each)
+		page, _ := strconv.Atoi(r.URL.Query().Get("continue"))
+		fmt.Fprint(w, rbacList("Role", fmt.Sprintf(`, "continue": "%d"`, page+1), ""))
+	}
+}
+
+func loginPage(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html")
+	fmt.Fprint(w, "<html>")
 }
 
 func field(number byte, value []byte) []byte {
@@ -66,7 +81,10 @@ func TestAWrongAnswerIsAFailure(t *testing.T) {
 		"an item with no name":          {"roles", text(rbacList("Role", "", "{}")), "no proper name"},
 		"no JSON":                       {"roles", text("<html>"), "not a Kubernetes object"},
 		"an endless list":               {"roles", endless(`{"a": "`, padding), "larger than 16 MiB"},
-		"endless pages":                 {"roles", text(rbacList("Role", `, "continue": "more"`, "")), "5000 pages"},
+		"the same page again":           {"roles", text(rbacList("Role", `, "continue": "more"`, "")), "the same page"},
+		"endless pages":                 {"roles", endlessPages(0), "5000 pages"},
+		"a login page":                  {"selfsubjectreviews", loginPage, "refused: it is not a Kubernetes object"},
+		"an event of an unknown kind":   {"watch roles", text(`{"type": "ADDED", "object": {"apiVersion": "v1", "kind": "Pod"}}`), "refused: it is a Pod; check that spec.apiEndpoint"},
 		"tiny items in JSON":            {"roles", text(rbacList("Role", "", strings.Repeat("{},", maxFields)+"{}")), "fields"},
 		"tiny items in protobuf":        {"roles", protobuf(protobufList(emptyItems)), "fields"},
 		"the same, behind an odd field": {"roles", protobuf(protobufList(append(oddField, emptyItems...))), "fields"},
@@ -97,6 +115,16 @@ func TestAWrongAnswerIsAFailure(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASlowListIsReported(t *testing.T) {
+	withFake(t, func(f *fake) {
+		f.answer("roles", endlessPages(time.Second))
+		m := f.monitor()
+		f.Expect(f.after(slowList+time.Second, m)).To(HaveField("Message", ContainSubstring("slow to list")))
+		f.answer("roles", nil)
+		f.Expect(f.after(time.Minute, m)).To(Succeed())
+	})
 }
 
 func TestLargeObjectsAreListedInSmallerPages(t *testing.T) {

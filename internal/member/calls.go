@@ -36,7 +36,7 @@ var (
 // checked returns a value that is fit for a status, and holds no token.
 func (c *Connection) checked(as *Credential, what, value string, form *regexp.Regexp) (string, error) {
 	if !form.MatchString(value) || c.Redact(value, as) != value {
-		return "", invalidf("its %s is empty, too long or malformed", what)
+		return "", invalidf("its %s is empty, too long or malformed, or holds a token", what)
 	}
 	return value, nil
 }

@@ -12,6 +12,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,13 +22,15 @@ import (
 	"k8s.io/klog/v2"
 )
 
+const refusedAnswer = "the answer is refused: "
+
 // invalidAnswer is an answer that no API server gives.
 type invalidAnswer struct {
 	why      string
 	tooLarge bool
 }
 
-func (e *invalidAnswer) Error() string { return "the answer is refused: " + e.why }
+func (e *invalidAnswer) Error() string { return refusedAnswer + e.why }
 
 func invalidf(format string, args ...any) error {
 	return &invalidAnswer{why: fmt.Sprintf(format, args...)}
@@ -100,9 +103,12 @@ func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, lo
 
 // read makes a call, and fails unless the answer is of the same kind as like.
 func read[T runtime.Object](ctx context.Context, request *rest.Request, like T) (T, error) {
-	object, err := request.Do(quiet(ctx)).Get()
+	result := request.Do(quiet(ctx))
+	object, err := result.Get()
 	if err == nil {
 		err = checkKind(object, like)
+	} else if result.Error() == nil && !isInvalid(err) && !errors.As(err, new(apierrors.APIStatus)) {
+		err = invalidf("it is not a Kubernetes object, but empty, or something like a login page")
 	}
 	if err != nil {
 		return like, err

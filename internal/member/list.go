@@ -102,9 +102,13 @@ func (c *Connection) list(ctx context.Context, r resource, visit func(grant.APIO
 			return "", err
 		}
 		list := page.(metav1.ListInterface)
-		if next = list.GetContinue(); next == "" {
+		switch list.GetContinue() {
+		case "":
 			return list.GetResourceVersion(), checkVersion(list.GetResourceVersion())
+		case next:
+			return "", invalidf("it gives the same page of %s again", r.name)
 		}
+		next = list.GetContinue()
 	}
 	return "", invalidf("it lists more than %d %s, or has more than %d pages", maxObjects, r.name, maxPages)
 }

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 
 // maxSyncPause bounds how long a change in a member waits for the next Sync.
 const maxSyncPause = 250 * time.Millisecond
+
+// slowList is how long the first lists may take before the Cluster says so.
+const slowList = 30 * time.Second
 
 // Mirror follows a member's namespaces and RBAC, and writes what a plan lacks there.
 type Mirror struct {
@@ -28,6 +32,8 @@ type Mirror struct {
 	// pause keeps a member that changes all the time from taking a whole core for planning.
 	pause   time.Duration
 	stopped bool
+	// slow says that the mirror is older than slowList.
+	slow bool
 }
 
 func startMirror(ctx context.Context, running *sync.WaitGroup, connection *Connection, notify func(after time.Duration)) *Mirror {
@@ -40,9 +46,16 @@ func startMirror(ctx context.Context, running *sync.WaitGroup, connection *Conne
 		f.mirror, f.kind = m, grant.Kind(kind)
 		running.Go(func() { f.run(ctx) })
 	}
+	slow := time.AfterFunc(slowList, func() {
+		_ = m.edit(func() bool {
+			m.slow = true
+			return slices.ContainsFunc(m.watchers[:], func(f watcher) bool { return !f.listed })
+		})
+	})
 	running.Add(1)
 	context.AfterFunc(ctx, func() {
 		defer running.Done()
+		slow.Stop()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.stopped = true
@@ -78,6 +91,9 @@ func (m *Mirror) Sync(plan func(*grant.Inventory) grant.Plan) (progress *Progres
 		if filled = filled && f.listed; f.overdue() && failure == nil {
 			failure = m.watchFailure("watching "+resources[i].name, f.err)
 		}
+	}
+	if failure == nil && !filled && m.slow && !m.stopped {
+		failure = &Failure{Condition: v1alpha1.ConditionSynced, Reason: v1alpha1.ReasonProgressing, Message: "the member is slow to list its RBAC and namespaces, and is written to only after that"}
 	}
 	if failure != nil || !filled {
 		m.writer.clear()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -112,6 +113,11 @@ func (f *watcher) record(event watch.Event) (string, error) {
 	switch event.Type {
 	case watch.Error:
 		if status, is := event.Object.(*metav1.Status); is {
+			// client-go hands on a decoder's error only as the text of a Status.
+			if _, why, refused := strings.Cut(status.Message, refusedAnswer); refused {
+				why, _, _ = strings.Cut(why, `")`)
+				return "", invalidf("%s", why)
+			}
 			return "", &apierrors.StatusError{ErrStatus: *status}
 		}
 		return "", invalidf("its error is not a Status")
