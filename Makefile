@@ -37,7 +37,7 @@ test: control-plane build bin/helm ## Run the unit, controller and e2e suites wi
 	CGO_ENABLED=1 go test -race -count=1 -p 2 -timeout 45m ./...
 
 test-unit: ## Run all tests that need no API server
-	go test -count=1 ./internal/grant ./internal/index ./internal/member ./internal/pki
+	go test -count=1 ./internal/grant ./internal/index ./internal/member ./internal/pki ./internal/report
 	go test -count=1 ./internal/gateway -run Fuzz
 	go test -count=1 ./internal/cli -ginkgo.label-filter=unit
 

@@ -45,7 +45,7 @@ func (r *ClusterReconciler) sync(ctx context.Context, c *cluster) (result, error
 		health.Mirror.Pause()
 	}
 	if res.progress != nil {
-		res.stage = planned
+		res.stage, c.Status.ForeignBindings = planned, res.progress.Plan.ForeignBindings
 	} else if res.failure == nil {
 		res.stage = waiting
 	}

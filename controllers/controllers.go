@@ -1,5 +1,5 @@
-// Package controllers reconciles Clusters and FleetBindings. The Cluster reconciler keeps the RBAC
-// in members; the FleetBinding reconciler writes only on the hub.
+// Package controllers reconciles the kinds of fleetauth.io. The Cluster reconciler keeps the RBAC
+// in members; the others write only on the hub.
 package controllers
 
 import (
@@ -37,6 +37,8 @@ import (
 // Fleet is what the reconcilers work with.
 type Fleet struct {
 	Hub client.Client
+	// Uncached reads from the hub itself, where Hub reads from a cache.
+	Uncached client.Reader
 	// HubIdentity is the UID of the hub's kube-system namespace.
 	HubIdentity string
 	Index       *index.Index
@@ -79,6 +81,10 @@ func Run(ctx context.Context, fleet Fleet) error {
 	group.Go(func() error {
 		return fleet.control(ctx, "fleetbinding", fleetBindingWorkers, fleetBindings, fleetBindings.watch)
 	})
+	locks, policies, requests := &LockReconciler{fleet}, &PolicyReconciler{fleet}, &RequestReconciler{fleet, map[string]openRequest{}}
+	group.Go(func() error { return fleet.control(ctx, "lock", 1, locks, locks.watch) })
+	group.Go(func() error { return fleet.control(ctx, "accesspolicy", 1, policies, policies.watch) })
+	group.Go(func() error { return fleet.control(ctx, "accessrequest", 1, requests, requests.watch) })
 	return group.Wait()
 }
 

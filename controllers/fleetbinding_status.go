@@ -35,6 +35,7 @@ func (s *summary) fail(cluster, reason, message string) {
 func (r *FleetBindingReconciler) summarize(object *v1alpha1.FleetBinding, binding *grant.FleetBinding, reached []string, hubErr error) summary {
 	s := summary{expired: !binding.Live(r.Clock.Now())}
 	s.ObservedGeneration, s.ClustersMatched = object.Generation, len(reached)
+	s.Subjects, s.Roles = grant.DescribeSubjects(object.Spec.Subjects), grant.DescribeRoles(object.Spec.Roles)
 	names := object.Spec.ClusterNames
 	if s.expired {
 		reached, names = nil, nil
@@ -90,7 +91,7 @@ func (s *summary) ready(object *v1alpha1.FleetBinding) metav1.Condition {
 			ready.Message = first.Cluster + ": " + first.Message
 		}
 	case s.pending > 0:
-		ready.Reason, ready.Message = v1alpha1.ReasonProgressing, fmt.Sprintf("waiting for %d clusters", s.pending)
+		ready.Reason, ready.Message = v1alpha1.ReasonProgressing, fmt.Sprintf("waiting for %d of its clusters", s.pending)
 	case s.expired:
 		ready.Reason, ready.Message = v1alpha1.ReasonExpired, "expired at "+object.Spec.ExpiresAt.UTC().Format(time.RFC3339)
 	case s.ClustersMatched == 0 && s.SkippedHub != "":
@@ -108,8 +109,8 @@ func (s *summary) ready(object *v1alpha1.FleetBinding) metav1.Condition {
 
 func (r *FleetBindingReconciler) updateStatus(ctx context.Context, object *v1alpha1.FleetBinding, s summary) error {
 	before := object.Status
-	// A new leader has heard from no member yet. While the same is asked of them, the status stands until it has.
-	if s.pending > 0 && before.ObservedGeneration == s.ObservedGeneration && before.ClustersDigest == s.ClustersDigest &&
+	// A new leader has heard from no member yet. While the same is asked of them, the status does not fall back.
+	if s.pending > 0 && s.ClustersSynced <= before.ClustersSynced && before.ObservedGeneration == s.ObservedGeneration && before.ClustersDigest == s.ClustersDigest &&
 		slices.Equal(before.UnconfirmedRemovals, s.UnconfirmedRemovals) {
 		return nil
 	}

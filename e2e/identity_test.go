@@ -78,7 +78,7 @@ var _ = Describe("Who a caller is in a member", func() {
 		list := func(user string) (string, error) {
 			return hub.Kubectl(ctx, "", "get", "accessibleclusters", "--as="+user)
 		}
-		Eventually(list).WithArguments(user).Should(And(MatchRegexp(`cz01\s+true\s+get\n`), Not(ContainSubstring("cz02"))))
+		Eventually(list).WithArguments(user).Should(And(MatchRegexp(`cz01\s+true\s+as the member.s RBAC says\n`), Not(ContainSubstring("cz02"))))
 		Expect(list("stranger")).To(ContainSubstring("No resources found"))
 	})
 })

@@ -10,6 +10,9 @@ import (
 // MaxIgnoredSubjects bounds ClusterStatus.IgnoredSubjects.
 const MaxIgnoredSubjects = 32
 
+// MaxForeignBindings bounds ClusterStatus.ForeignBindings.
+const MaxForeignBindings = 32
+
 // SecretReference names a Secret on the hub.
 type SecretReference struct {
 	// Namespace of the Secret.
@@ -67,7 +70,7 @@ type ClusterSpec struct {
 	Suspend bool `json:"suspend,omitempty"`
 
 	// DeletionPolicy says what deleting the Cluster does to the member. Delete, the default, removes
-	// the RBAC that the operator wrote there. Orphan leaves it.
+	// the RBAC that the operator wrote there. Orphan leaves it, and so does deleting a suspended Cluster.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }
@@ -160,6 +163,13 @@ type ClusterStatus struct {
 	// +listType=atomic
 	// +optional
 	IgnoredSubjects []IgnoredSubject `json:"ignoredSubjects,omitempty"`
+
+	// ForeignBindings lists the first 32 bindings that someone made in the member to a name that begins
+	// with fleetauth:. They give more than the FleetBindings say.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	ForeignBindings []string `json:"foreignBindings,omitempty"`
 }
 
 // Cluster declares a member of the fleet.

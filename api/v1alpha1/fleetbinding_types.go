@@ -16,7 +16,7 @@ const (
 )
 
 // Preset names a ready-made set of rights.
-// +kubebuilder:validation:Enum=auth-delegator;extension-apiserver;metrics-reader
+// +kubebuilder:validation:Enum=auth-delegator;extension-apiserver;metrics-reader;auditor
 type Preset string
 
 // The presets.
@@ -24,6 +24,7 @@ const (
 	PresetAuthDelegator      Preset = "auth-delegator"
 	PresetExtensionAPIServer Preset = "extension-apiserver"
 	PresetMetricsReader      Preset = "metrics-reader"
+	PresetAuditor            Preset = "auditor"
 )
 
 // Subject is a user, a group or a ServiceAccount, as in a ClusterRoleBinding.
@@ -202,6 +203,14 @@ type FleetBindingStatus struct {
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// Subjects names the first subjects, for `kubectl get`.
+	// +optional
+	Subjects string `json:"subjects,omitempty"`
+
+	// Roles names the first roles and their scopes, for `kubectl get`.
+	// +optional
+	Roles string `json:"roles,omitempty"`
+
 	// ClustersMatched counts the Clusters that the spec reaches.
 	// +optional
 	ClustersMatched int `json:"clustersMatched"`
@@ -241,6 +250,8 @@ type FleetBindingStatus struct {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Matched",type=integer,JSONPath=`.status.clustersMatched`
 // +kubebuilder:printcolumn:name="Synced",type=integer,JSONPath=`.status.clustersSynced`
+// +kubebuilder:printcolumn:name="Subjects",type=string,JSONPath=`.status.subjects`
+// +kubebuilder:printcolumn:name="Roles",type=string,JSONPath=`.status.roles`
 // +kubebuilder:printcolumn:name="Expires",type=string,JSONPath=`.spec.expiresAt`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`

@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the Cluster and FleetBinding types of the fleetauth.io API group.
+// Package v1alpha1 holds the types of the fleetauth.io API group.
 //
 // +kubebuilder:object:generate=true
 // +groupName=fleetauth.io
@@ -20,7 +20,8 @@ func TypeOf(kind string) metav1.TypeMeta {
 
 // AddToScheme registers the types in this package.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Cluster{}, &ClusterList{}, &FleetBinding{}, &FleetBindingList{})
+	scheme.AddKnownTypes(GroupVersion, &Cluster{}, &ClusterList{}, &FleetBinding{}, &FleetBindingList{}, &Lock{}, &LockList{},
+		&AccessPolicy{}, &AccessPolicyList{}, &AccessRequest{}, &AccessRequestList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

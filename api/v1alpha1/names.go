@@ -38,6 +38,8 @@ const (
 	ByReconciler = "reconciler"
 	// ByFleetBinding marks the grant that the operator writes on the hub for a FleetBinding.
 	ByFleetBinding = "fleetbinding"
+	// ByAccessPolicy marks the RBAC that the operator writes on the hub for an AccessPolicy.
+	ByAccessPolicy = "accesspolicy"
 	// ByJoin marks what `kubectl fleetauth join` writes. Only Secrets so marked are renewed.
 	ByJoin = "join"
 )

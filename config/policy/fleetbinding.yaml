@@ -1,5 +1,5 @@
-# Writing a FleetBinding for a cluster is being its admin, so it needs the verb `grant` on every
-# cluster that the old or the new spec reaches.
+# Writing a FleetBinding or an AccessPolicy for a cluster is being its admin, so it needs the verb
+# `grant` on every cluster that the old or the new spec reaches.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -10,7 +10,7 @@ spec:
     resourceRules:
     - apiGroups: [fleetauth.io]
       apiVersions: ["*"]
-      resources: [fleetbindings]
+      resources: [fleetbindings, accesspolicies]
       operations: [CREATE, UPDATE, DELETE]
   matchConditions:
   # An owner that does not exist would have the garbage collector delete the object.

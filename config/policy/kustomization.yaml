@@ -4,3 +4,5 @@ resources:
 - cluster.yaml
 - fleetbinding.yaml
 - namespace.yaml
+- lock.yaml
+- request.yaml

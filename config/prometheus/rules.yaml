@@ -46,3 +46,19 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Over a tenth of the requests to {{ $labels.cluster }} fail.
+    - alert: FleetauthFleetBindingFailing
+      expr: max by (fleetbinding) (fleetauth_fleetbinding_failing) == 1
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: FleetBinding {{ $labels.fleetbinding }} is not bound in full. See `kubectl describe fb {{ $labels.fleetbinding }}`.
+    - alert: FleetauthRequestPending
+      expr: time() - min by (policy) (fleetauth_access_request_pending_since_timestamp_seconds) > 300
+      labels: {severity: info}
+      annotations:
+        summary: A request for {{ $labels.policy }} has waited five minutes for an approver. See `kubectl fleetauth requests`.
+    - alert: FleetauthUnapprovedAccess
+      expr: time() - max by (policy, cluster) (fleetauth_access_unapproved_timestamp_seconds) < 900
+      labels: {severity: warning}
+      annotations:
+        summary: Someone took {{ $labels.policy }} on {{ $labels.cluster }} with no approver. See `kubectl get accessrequests`.

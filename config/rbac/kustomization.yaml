@@ -7,3 +7,4 @@ resources:
 - delegated_auth.yaml
 - accessible_clusters.yaml
 - metrics_reader.yaml
+- auditor.yaml

@@ -88,7 +88,7 @@ var _ = Describe("An install by Helm in another namespace", Ordered, func() {
 		release()
 		operator.Kill()
 		Eventually(func() (string, error) { return helm("uninstall", "fleetauth", inNamespace) }).WithPolling(time.Second).Should(ContainSubstring("uninstalled"))
-		Must(kubectl("delete", "crd", "clusters.fleetauth.io", "fleetbindings.fleetauth.io", "--timeout=2m"))
+		Must(kubectl("delete", "crd", "clusters.fleetauth.io", "fleetbindings.fleetauth.io", "locks.fleetauth.io", "accesspolicies.fleetauth.io", "accessrequests.fleetauth.io", "--timeout=2m"))
 		Must(kubectl("delete", "namespace", namespace, "--timeout=2m"))
 		expectNothingLeft(namespace)
 	})

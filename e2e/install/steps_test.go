@@ -90,7 +90,7 @@ func expectAccess() {
 // release takes the first two steps of every uninstall.
 func release() {
 	GinkgoHelper()
-	Must(kubectl("delete", "fleetbindings.fleetauth.io", "--all"))
+	Must(kubectl("delete", "accesspolicies.fleetauth.io,fleetbindings.fleetauth.io", "--all"))
 	plugin("unjoin")
 }
 

@@ -50,7 +50,7 @@ func chartSpecs() {
 		Expect(uninstall()).Error().To(MatchError(ContainSubstring("fleetauth-uninstall-guard")))
 		unjoin()
 		Eventually(uninstall).Should(ContainSubstring("uninstalled"))
-		Must(kubectl("delete", "crd", "clusters.fleetauth.io", "fleetbindings.fleetauth.io", timeout))
+		Must(kubectl("delete", "crd", "clusters.fleetauth.io", "fleetbindings.fleetauth.io", "locks.fleetauth.io", "accesspolicies.fleetauth.io", "accessrequests.fleetauth.io", timeout))
 		Must(kubectl("delete", "namespace", namespace, timeout))
 
 		const rbac = "clusterroles,clusterrolebindings,roles,rolebindings"

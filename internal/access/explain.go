@@ -25,6 +25,8 @@ type Explanation struct {
 	Allowed   bool             `json:"allowed"`
 	Available bool             `json:"available"`
 	Access    []proxyv1.Access `json:"access,omitempty"`
+	// Lock shuts out someone whom a grant names.
+	Lock *proxyv1.Lock `json:"lock,omitempty"`
 	// SeenAs is the user that the member really saw, if that is not the one in Access.
 	SeenAs string `json:"seenAs,omitempty"`
 	// Refusal is the answer of the hub or the gateway to someone whom a grant names, and who still may not enter.
@@ -46,6 +48,9 @@ func (e *Explanation) Fill(ctx context.Context, hub *kube.Server) error {
 	clusters, err := hub.Accessible(ctx, e.Cluster)
 	if err != nil || len(clusters) == 0 {
 		return err
+	}
+	if e.Lock = clusters[0].Lock; e.Lock != nil {
+		return nil
 	}
 	e.Allowed, e.Available, e.Access = true, clusters[0].Available, clusters[0].Access
 	member, err := hub.Through(e.Cluster)

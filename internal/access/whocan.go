@@ -2,78 +2,78 @@ package access
 
 import (
 	"context"
+	"strings"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
 	"github.com/fleetauth/fleetauth/internal/kube"
 )
 
-// Entrants is the answer of who-can.
+// Entrants is the answer of who-can for a cluster.
 type Entrants struct {
 	Cluster string    `json:"cluster"`
 	Allowed []Entrant `json:"allowed"`
 	Ignored []Entrant `json:"ignored"`
+	Locked  []Locked  `json:"locked"`
 }
 
 // Entrant is what one binding gives one subject.
 type Entrant struct {
-	Kind      string       `json:"kind"`
-	Name      string       `json:"name"`
-	Verbs     []string     `json:"verbs"`
-	Binding   string       `json:"binding"`
-	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	proxyv1.Grant
 	// Reason says why the subject is ignored.
 	Reason string `json:"reason,omitempty"`
 }
 
-// WhoCan lists who may enter a cluster, from the hub's grants as they are now.
-func WhoCan(ctx context.Context, hub *kube.Server, cluster *v1alpha1.Cluster) (*Entrants, error) {
-	var (
-		api           apiregistrationv1.APIService
-		roles         rbacv1.ClusterRoleList
-		bindings      rbacv1.ClusterRoleBindingList
-		fleetBindings v1alpha1.FleetBindingList
-	)
-	for _, list := range []client.ObjectList{&roles, &bindings, &fleetBindings} {
-		if err := hub.List(ctx, list); err != nil {
-			return nil, kube.OnHub("reading the grants (`kubectl fleetauth explain` shows your own without them)", err)
-		}
-	}
-	if _, err := hub.Find(ctx, "", v1alpha1.APIServiceName, &api); err != nil {
-		return nil, kube.OnHub("reading the APIService", err)
-	}
-	table := grant.NewTable(kube.OperatorNamespace(&api))
-	for _, role := range roles.Items {
-		table.SetRole(&role)
-	}
-	for _, binding := range bindings.Items {
-		table.SetBinding(&binding)
-	}
-	for _, binding := range fleetBindings.Items {
-		table.SetFleetBinding(&binding)
-	}
-	return entrantsOf(table.GrantsOn(grant.ClusterOf(cluster), time.Now())), nil
+// Locked is one subject of a Lock. It is shut out even if one of its groups is let in.
+type Locked struct {
+	Kind string       `json:"kind"`
+	Name string       `json:"name"`
+	Lock proxyv1.Lock `json:"lock"`
 }
 
-func entrantsOf(grants grant.ClusterGrants) *Entrants {
-	list := &Entrants{Cluster: grants.Cluster.Name, Allowed: []Entrant{}, Ignored: []Entrant{}}
-	for _, given := range grants.Entries {
-		entry := Entrant{Verbs: given.Verbs.Names(), Binding: given.Binding, Reason: given.Ignored}
-		entry.Kind, entry.Name = given.Subject.Describe()
-		if !given.ExpiresAt.IsZero() {
-			entry.ExpiresAt = &metav1.Time{Time: given.ExpiresAt}
+// WhoCan lists who may enter a cluster, from the hub's grants as they are now.
+func WhoCan(ctx context.Context, hub *kube.Server, cluster *v1alpha1.Cluster) (*Entrants, error) {
+	table, err := readGrants(ctx, hub)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	list := &Entrants{Cluster: cluster.Name, Allowed: []Entrant{}, Ignored: []Entrant{}, Locked: lockedOut(table, cluster.Name, now)}
+	for _, given := range table.GrantsOn(grant.ClusterOf(cluster), now).Entries {
+		entry := Entrant{given.Describe(), given.Ignored}
+		if lock := lockOf(table, cluster.Name, given.Subject, now); lock != "" && entry.Reason == "" {
+			entry.Reason = "it is locked out by the Lock " + lock
 		}
-		if given.Ignored == "" {
+		if entry.Reason == "" {
 			list.Allowed = append(list.Allowed, entry)
 		} else {
 			list.Ignored = append(list.Ignored, entry)
 		}
 	}
-	return list
+	return list, nil
+}
+
+func lockedOut(table *grant.Table, cluster string, now time.Time) []Locked {
+	all := []Locked{}
+	for _, lock := range table.LocksOn(cluster, now) {
+		for _, subject := range lock.Subjects {
+			kind, name := subject.Describe()
+			all = append(all, Locked{kind, name, lock.Lock})
+		}
+	}
+	return all
+}
+
+// lockOf names a Lock on a subject, or on the person whom a member sees as that subject.
+func lockOf(table *grant.Table, cluster string, subject grant.Subject, now time.Time) string {
+	who := grant.UserInfo{Groups: []string{subject.Name}}
+	if !subject.IsGroup {
+		who = grant.Caller(strings.TrimPrefix(subject.Name, grant.UserPrefix), nil)
+	}
+	if lock := table.LockOn(cluster, who, now); lock != nil {
+		return lock.Name
+	}
+	return ""
 }

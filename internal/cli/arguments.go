@@ -15,7 +15,9 @@ import (
 
 // oneName accepts a single argument that can name a Cluster or a FleetBinding.
 func oneName(_ *cobra.Command, args []string) error {
-	if len(args) != 1 {
+	if len(args) == 0 {
+		return errors.New("give one name")
+	} else if len(args) > 1 {
 		return fmt.Errorf("give one name, not %d arguments", len(args))
 	}
 	return checkName(args[0])

@@ -62,7 +62,7 @@ func (p *plugin) doctor(ctx context.Context, o *doctorOptions) error {
 	if err != nil {
 		return err
 	}
-	flags := p.hubWords(hub)
+	flags := p.hubWords()
 	for i := range findings {
 		findings[i].Fix = shell.WithFlags(findings[i].Fix, flags)
 	}

@@ -42,6 +42,7 @@ func (p *plugin) explain(ctx context.Context, e *access.Explanation, output form
 	if err != nil {
 		return err
 	}
+	p.warnOfGroups()
 	if err := e.Fill(ctx, hub); err != nil {
 		return err
 	}
@@ -52,6 +53,9 @@ func (p *plugin) explain(ctx context.Context, e *access.Explanation, output form
 	}
 	if err != nil || e.Allowed {
 		return err
+	}
+	if e.Lock != nil {
+		return exitError{fmt.Errorf("a grant matches, but the Lock %s shuts %s out: %s", e.Lock.Name, visible(e.User), e.Lock.Reason), ExitNo}
 	}
 	if e.Refusal != "" {
 		return exitError{fmt.Errorf("a grant matches, but a request is refused: %s\nIf that lasts, the Cluster may be suspended or the operator may have no leader; "+
@@ -68,6 +72,9 @@ func (p *plugin) printExplanation(e *access.Explanation) error {
 	} else if e.Allowed {
 		rows[2][1] = "yes, but the cluster is not available now"
 	}
+	if e.Lock != nil {
+		rows = append(rows, []string{"Locked out by:", e.Lock.Name}, []string{"Reason:", e.Lock.Reason}, []string{"Lock expires:", access.Expiry(e.Lock.ExpiresAt)})
+	}
 	for _, entry := range e.Access {
 		if e.SeenAs != "" && access.MayAsk(entry) {
 			entry.User = fmt.Sprintf("%s, until the member takes the write that allows %s", e.SeenAs, entry.User)
@@ -79,7 +86,7 @@ func (p *plugin) printExplanation(e *access.Explanation) error {
 		rows = append(rows, []string{""},
 			[]string{"For the verbs:", listed(entry.Verbs)},
 			[]string{"Granted by:", listed(entry.Bindings)},
-			[]string{"First expiry:", expiry(entry.ExpiresAt)},
+			[]string{"First expiry:", access.Expiry(entry.ExpiresAt)},
 			[]string{"The member sees:", entry.User},
 			[]string{"With groups:", groups},
 			[]string{"Dropped groups:", listed(entry.DroppedGroups)})

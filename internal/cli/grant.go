@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/access"
+	"github.com/fleetauth/fleetauth/internal/grant"
 	"github.com/fleetauth/fleetauth/internal/kube"
 )
 
@@ -37,7 +39,12 @@ To end the access: kubectl delete fleetbinding NAME`,
   kubectl fleetauth grant dev --group=dev --cluster-selector=env=staging --clusterrole=edit --namespace=team-a --dry-run -o yaml`,
 		Args:              oneName,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, args []string) error { return p.grant(command.Context(), args[0], o) },
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := checkFilled(command); err != nil {
+				return err
+			}
+			return p.grant(command.Context(), args[0], o)
+		},
 	}
 	o.addTo(command)
 	o.output.addTo(command)
@@ -64,7 +71,7 @@ func (p *plugin) grant(ctx context.Context, name string, o *grantOptions) error 
 	if o.output != "" {
 		return o.output.print(p.Out, wanted)
 	}
-	fmt.Fprintf(p.Out, "FleetBinding %s %s. Expires: %s.\n", name, outcome, expiry(spec.ExpiresAt))
+	fmt.Fprintf(p.Out, "FleetBinding %s %s. Expires: %s.\n", name, outcome, access.Expiry(spec.ExpiresAt))
 	return nil
 }
 
@@ -74,7 +81,10 @@ func (p *plugin) submit(ctx context.Context, wanted *v1alpha1.FleetBinding, o *g
 		return "", err
 	}
 	if o.dryRun == dryRunServer {
-		return "is accepted by the hub (dry run)", access.Write(ctx, hub.DryRun(), wanted, o.overwrite)
+		if err := access.Write(ctx, hub.DryRun(), wanted, o.overwrite); err != nil {
+			return "", err
+		}
+		return "is accepted by the hub (dry run), and " + matching(ctx, hub, wanted), nil
 	}
 	if err := access.Write(ctx, hub, wanted, o.overwrite); err != nil || !o.wait {
 		return "is written", err
@@ -86,4 +96,25 @@ func (p *plugin) submit(ctx context.Context, wanted *v1alpha1.FleetBinding, o *g
 		outcome += ", and leaves out the hub, " + status.SkippedHub
 	}
 	return outcome, err
+}
+
+// matching says which Clusters a FleetBinding would reach now.
+func matching(ctx context.Context, hub *kube.Server, wanted *v1alpha1.FleetBinding) string {
+	clusters, err := access.Clusters(ctx, hub)
+	if err != nil {
+		return "you may not list the Clusters that it matches"
+	}
+	var names []string
+	binding, skipped := grant.ParseFleetBinding(wanted), ""
+	for _, cluster := range clusters {
+		if binding.Reaches(grant.ClusterOf(&cluster)) {
+			names = append(names, cluster.Name)
+		} else if binding.Skips(grant.ClusterOf(&cluster)) {
+			skipped = ", leaving out the hub, " + cluster.Name
+		}
+	}
+	if len(names) == 0 {
+		return "matches no cluster" + skipped
+	}
+	return "matches " + strings.Join(names, ", ") + skipped
 }

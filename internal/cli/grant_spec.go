@@ -19,28 +19,23 @@ import (
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-var presets = []string{string(v1alpha1.PresetAuthDelegator), string(v1alpha1.PresetExtensionAPIServer), string(v1alpha1.PresetMetricsReader)}
+var presets = []string{string(v1alpha1.PresetAuthDelegator), string(v1alpha1.PresetExtensionAPIServer), string(v1alpha1.PresetMetricsReader), string(v1alpha1.PresetAuditor)}
 
-// bindingFlags describe a FleetBinding. A flag that is given but empty is refused: it is most often
-// an unset shell variable, and leaving it out would widen the grant.
+// bindingFlags describe a FleetBinding.
 type bindingFlags struct {
-	users, groups, accounts            []string
+	subjectFlags
+	termFlags
 	clusters, namespaces               []string
 	clusterRoles, roles, presets       []string
 	clusterSelector, namespaceSelector string
 	allClusters, includeHub            bool
-	subjectsFrom, until                string
-	term                               time.Duration
-	changed                            func(flag string) bool
+	subjectsFrom                       string
 }
 
 func (f *bindingFlags) addTo(command *cobra.Command) {
+	f.subjectFlags.addTo(command)
+	f.termFlags.addTo(command, "access")
 	flags := command.Flags()
-	f.changed = flags.Changed
-	// A user's or a group's name may have commas, as LDAP's do.
-	flags.StringArrayVar(&f.users, "user", nil, "Who: a user; may be repeated")
-	flags.StringArrayVar(&f.groups, "group", nil, "Who: a group; may be repeated")
-	flags.StringSliceVar(&f.accounts, "serviceaccount", nil, "Who: ServiceAccounts, each as NAMESPACE/NAME")
 	flags.StringVar(&f.subjectsFrom, "subjects-from", string(v1alpha1.SubjectsFromHub), "Whose identities the subjects are: Hub or Member")
 	flags.StringSliceVar(&f.clusters, "cluster", nil, "Where: Clusters by name")
 	flags.StringVarP(&f.clusterSelector, "cluster-selector", "l", "", "Where: Clusters by label, such as env=staging")
@@ -51,51 +46,20 @@ func (f *bindingFlags) addTo(command *cobra.Command) {
 	flags.StringSliceVar(&f.presets, "preset", nil, "What: "+strings.Join(presets, ", "))
 	flags.StringSliceVarP(&f.namespaces, "namespace", "n", nil, "Bind the roles only in these namespaces of the member")
 	flags.StringVar(&f.namespaceSelector, "namespace-selector", "", "Bind the roles only in the member's namespaces with these labels")
-	flags.DurationVar(&f.term, "for", 0, "End the access after this time, such as 2h")
-	flags.StringVar(&f.until, "until", "", "End the access at this RFC 3339 time, such as 2030-01-31T18:00:00Z")
 	_ = command.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(presets, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (f *bindingFlags) spec(now time.Time) (spec v1alpha1.FleetBindingSpec, err error) {
-	if err = f.checkFilled(); err == nil {
-		err = errors.Join(f.who(&spec), f.where(&spec), f.what(&spec), f.when(&spec, now))
-	}
-	if err != nil {
+	spec.ExpiresAt, err = f.end(now)
+	if err = errors.Join(f.who(&spec), f.where(&spec), f.what(&spec), err); err != nil {
 		return spec, exitError{err, ExitUsage}
 	}
 	return spec, nil
 }
 
-func (f *bindingFlags) checkFilled() error {
-	for flag, values := range map[string][]string{
-		"user": f.users, "group": f.groups, "serviceaccount": f.accounts, "cluster": f.clusters, "namespace": f.namespaces,
-		"clusterrole": f.clusterRoles, "role": f.roles, "preset": f.presets,
-		"cluster-selector": {f.clusterSelector}, "namespace-selector": {f.namespaceSelector}, "until": {f.until},
-	} {
-		blank := func(value string) bool { return strings.TrimSpace(value) == "" }
-		if f.changed(flag) && (len(values) == 0 || slices.ContainsFunc(values, blank)) {
-			return usagef("--%s is empty; give it a value, or leave it out", flag)
-		}
-	}
-	return nil
-}
-
-func (f *bindingFlags) who(spec *v1alpha1.FleetBindingSpec) error {
-	for _, user := range f.users {
-		spec.Subjects = append(spec.Subjects, v1alpha1.Subject{Kind: rbacv1.UserKind, Name: user})
-	}
-	for _, group := range f.groups {
-		spec.Subjects = append(spec.Subjects, v1alpha1.Subject{Kind: rbacv1.GroupKind, Name: group})
-	}
-	for _, account := range f.accounts {
-		subject, err := parseAccount("--serviceaccount", account)
-		if err != nil {
-			return err
-		}
-		spec.Subjects = append(spec.Subjects, subject)
-	}
-	if len(spec.Subjects) == 0 {
-		return usagef("say who, with --user, --group or --serviceaccount")
+func (f *bindingFlags) who(spec *v1alpha1.FleetBindingSpec) (err error) {
+	if spec.Subjects, err = f.subjects(); err != nil {
+		return err
 	}
 	switch strings.ToLower(f.subjectsFrom) {
 	case "member":
@@ -196,24 +160,5 @@ func (f *bindingFlags) what(spec *v1alpha1.FleetBindingSpec) error {
 		}
 		spec.Roles = append(spec.Roles, v1alpha1.RoleGrant{Preset: v1alpha1.Preset(name)})
 	}
-	return nil
-}
-
-func (f *bindingFlags) when(spec *v1alpha1.FleetBindingSpec, now time.Time) (err error) {
-	end := now.Add(f.term)
-	switch {
-	case f.changed("for") && f.changed("until"):
-		return usagef("give --for or --until, not both")
-	case f.changed("until"):
-		if end, err = time.Parse(time.RFC3339, f.until); err != nil {
-			return usagef("--until=%q is not an RFC 3339 time with a zone, such as 2030-01-31T18:00:00Z", f.until)
-		}
-	case !f.changed("for"):
-		return nil
-	}
-	if end = end.Truncate(time.Second); !end.After(now) {
-		return usagef("the access would end at %s, which is not in the future; correct --for or --until", end.UTC().Format(time.RFC3339))
-	}
-	spec.ExpiresAt = &metav1.Time{Time: end}
 	return nil
 }

@@ -27,7 +27,7 @@ func (p *plugin) hub() (*kube.Server, error) {
 	// After `kubectl config use-context` on a member, the hub is still the server in its URL.
 	if host, _, proxied := strings.Cut(config.Host, proxyv1.Root+"/clusters/"); proxied {
 		config = rest.CopyConfig(config)
-		config.Host = host
+		config.Host, p.hubBehindContext = host, host
 	}
 	return kube.New(config)
 }
@@ -48,11 +48,9 @@ func (p *plugin) verifiedHub() (*kube.Server, error) {
 }
 
 // hubWords returns the flags that lead a printed command to the hub that this one reached.
-func (p *plugin) hubWords(hub *kube.Server) string {
-	address := *p.hubFlags.APIServer
-	// They differ in a context that leads through the gateway, where kubectl would reach the member.
-	if config, err := p.hubFlags.ToRESTConfig(); err != nil || config.Host != hub.Config.Host {
-		address = hub.Config.Host
-	}
-	return shell.Flag("kubeconfig", *p.hubFlags.KubeConfig) + shell.Flag("context", *p.hubFlags.Context) + shell.Flag("server", address)
+func (p *plugin) hubWords() string {
+	return shell.Flag("kubeconfig", *p.hubFlags.KubeConfig) + shell.Flag("context", *p.hubFlags.Context) + shell.Flag("server", cmp.Or(p.hubBehindContext, *p.hubFlags.APIServer))
 }
+
+// suggest leads the commands in a message to the same hub.
+func (p *plugin) suggest(message string) string { return shell.AppendFlags(message, p.hubWords()) }

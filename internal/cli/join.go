@@ -152,6 +152,6 @@ To get access, grant a role and add the cluster to your kubeconfig:
 
   %s
   kubectl fleetauth kubeconfig --merge
-`, cluster.Name, visible(cluster.Status.KubernetesVersion), expiry(cluster.Status.TokenExpiry), access.GrantCommand(caller.User, cluster.Name))
+`, cluster.Name, visible(cluster.Status.KubernetesVersion), access.Expiry(cluster.Status.TokenExpiry), access.GrantCommand(caller.User, cluster.Name))
 	return nil
 }

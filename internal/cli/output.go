@@ -3,14 +3,13 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 )
@@ -63,6 +62,24 @@ func printTable(out io.Writer, rows [][]string) error {
 	return writer.Flush()
 }
 
+// printRows is printTable, with a sentence in place of a table that has only its heading.
+func printRows(out io.Writer, rows [][]string, none string) error {
+	if len(rows) > 1 {
+		return printTable(out, rows)
+	}
+	_, err := fmt.Fprintln(out, none)
+	return err
+}
+
+// printSection prints a further table under a title, unless it has only its heading.
+func printSection(out io.Writer, title string, rows [][]string) error {
+	if len(rows) == 1 {
+		return nil
+	}
+	fmt.Fprintln(out, "\n"+title)
+	return printTable(out, rows)
+}
+
 func hidden(r rune) bool { return !unicode.IsPrint(r) }
 
 // visible quotes a name that could forge a row, move the cursor, or hide a space at its end. It is
@@ -79,11 +96,4 @@ func listed(names []string) string {
 		return "<none>"
 	}
 	return strings.Join(names, ",")
-}
-
-func expiry(at *metav1.Time) string {
-	if at == nil {
-		return "never"
-	}
-	return at.UTC().Format(time.RFC3339)
 }

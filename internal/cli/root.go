@@ -42,13 +42,16 @@ func usagef(format string, args ...any) error {
 type plugin struct {
 	genericiooptions.IOStreams
 	hubFlags *genericclioptions.ConfigFlags
+	// hubBehindContext is the hub's address, if the context in use leads through the gateway to a member.
+	hubBehindContext string
 }
 
 func (p *plugin) progress(line string) { fmt.Fprintln(p.ErrOut, printers.EscapeTerminal(line)) }
 
 // Run runs one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	root := newRoot(streams)
+	p := &plugin{IOStreams: streams, hubFlags: genericclioptions.NewConfigFlags(true)}
+	root := p.rootCommand()
 	root.SetArgs(append([]string{}, args...))
 	// Cobra's own complaints about the command line all come before this hook.
 	parsed := false
@@ -61,9 +64,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	if !errors.As(err, &exit) && !parsed {
 		exit.code = ExitUsage
 	}
-	fmt.Fprintln(streams.ErrOut, "error:", printers.EscapeTerminal(err.Error()))
+	fmt.Fprintln(streams.ErrOut, "error:", p.suggest(printers.EscapeTerminal(err.Error())))
 	if advice := advise(err); advice != "" {
-		fmt.Fprintln(streams.ErrOut, advice)
+		fmt.Fprintln(streams.ErrOut, p.suggest(advice))
 	}
 	if exit.code == ExitUsage {
 		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", command.CommandPath())
@@ -71,8 +74,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	return exit.code
 }
 
-func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
-	p := &plugin{IOStreams: streams, hubFlags: genericclioptions.NewConfigFlags(true)}
+func (p *plugin) rootCommand() *cobra.Command {
 	// The commands have their own meanings for these names, or no use for them.
 	p.hubFlags.ClusterName, p.hubFlags.AuthInfoName, p.hubFlags.Namespace = nil, nil, nil
 	p.hubFlags.TLSServerName, p.hubFlags.ProxyURL, p.hubFlags.CacheDir = nil, nil, nil
@@ -87,12 +89,13 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetIn(streams.In)
-	root.SetOut(streams.Out)
-	root.SetErr(streams.ErrOut)
+	root.SetIn(p.In)
+	root.SetOut(p.Out)
+	root.SetErr(p.ErrOut)
 	p.hubFlags.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().Lookup("request-timeout").Usage = "How long to wait for one request, such as 30s; 0 means " + kube.RequestTimeout.String()
 	root.AddCommand(p.joinCommand(), p.unjoinCommand(), p.rotateCommand(), p.grantCommand(), p.kubeconfigCommand(),
-		p.whoCanCommand(), p.explainCommand(), p.doctorCommand(), p.versionCommand())
+		p.lockCommand(), p.unlockCommand(), p.requestCommand(), p.requestsCommand(), p.approveCommand(), p.denyCommand(), p.revokeCommand(),
+		p.accessCommand(), p.reportCommand(), p.whoCanCommand(), p.explainCommand(), p.doctorCommand(), p.versionCommand())
 	return root
 }

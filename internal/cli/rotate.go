@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fleetauth/fleetauth/internal/access"
 	"github.com/fleetauth/fleetauth/internal/membership"
 )
 
@@ -33,7 +34,7 @@ func (p *plugin) rotate(ctx context.Context, name string, o *memberFlags) error 
 	}
 	cluster, err := membership.Rotate(ctx, request)
 	if err == nil {
-		fmt.Fprintf(p.Out, "Cluster %s has new tokens, which expire at %s. The old ones are revoked.\n", name, expiry(cluster.Status.TokenExpiry))
+		fmt.Fprintf(p.Out, "Cluster %s has new tokens, which expire at %s. The old ones are revoked.\n", name, access.Expiry(cluster.Status.TokenExpiry))
 	}
 	return err
 }

@@ -94,7 +94,10 @@ func decoded[T any](r result) (value T) {
 }
 
 func unjoinLater(name string, member *testfleet.Server, flags ...string) {
-	DeferCleanup(func() { Expect(plugin(append([]string{"unjoin", name, adminOf(member)}, flags...)...)).To(succeed()) })
+	DeferCleanup(func() {
+		// A join that was refused leaves the member under the name that it had.
+		Expect(plugin(append([]string{"unjoin", name, adminOf(member)}, flags...)...)).To(Or(succeed(), fail("still in the fleet")))
+	})
 }
 
 // join joins a member under a new name, and unjoins it afterwards.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -35,7 +36,7 @@ operator made in it. Namespaces and grants stay. It is safe to run again.`,
 	}
 	o.addTo(command)
 	addTimeout(command, &o.timeout)
-	command.Flags().BoolVar(&o.force, "force", false, "Let go even if the member or the operator does not answer, and list what is left")
+	command.Flags().BoolVar(&o.force, "force", false, "Delete the Cluster even if the member or the operator does not answer, and list what is left")
 	return command
 }
 
@@ -50,7 +51,9 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) (err
 		return err
 	}
 	plan, err := membership.PlanUnjoin(ctx, request, o.force)
-	if err != nil {
+	if refusal, is := errors.AsType[*membership.Refusal](err); is && refusal.Reason == membership.WrongMember {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	} else if err != nil {
 		return fmt.Errorf("%w\nNothing was changed. If the member is gone for good, give only --force", err)
 	}
 	if err := plan.Run(ctx); err != nil {
@@ -74,6 +77,9 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) (err
 	}
 	left, err := plan.Left(ctx)
 	p.printLeft(plan, left, o)
+	if err == nil && plan.Cluster == nil && plan.Owner == membership.OtherCluster {
+		return fmt.Errorf("the member is still in the fleet; to take it out, unjoin %s", plan.OwnerName)
+	}
 	return err
 }
 
@@ -99,7 +105,7 @@ func (p *plugin) printLeft(plan *membership.Unjoin, left membership.Left, o *unj
 	case objects == "":
 	case plan.Member == nil:
 		fmt.Fprintf(p.Out, "Left in the member, if it still exists:\n%s  any roles and bindings labelled %s\n"+
-			"To remove them: kubectl fleetauth unjoin %s --cluster-kubeconfig=FILE\n", objects, selector, plan.Name)
+			"To remove them: kubectl fleetauth unjoin %s --cluster-kubeconfig=FILE%s\n", objects, selector, plan.Name, p.hubWords())
 	default:
 		fmt.Fprintf(p.Out, "Left in the member, since this hub lacks its manager's token and another hub may hold it:\n%sIf none does, remove them:\n  %s\n", objects, remove)
 	}

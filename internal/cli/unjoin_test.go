@@ -58,7 +58,7 @@ var _ = Describe("unjoin", func() {
 		expectNoWrite(func() {
 			Expect(plugin("unjoin", name, adminOf(m2))).To(fail("is not the member"))
 			Expect(plugin("unjoin", name, adminOf(m2), "--force")).To(fail("is not the member"))
-			Expect(plugin("unjoin", "mistyped", adminOf(m2))).To(succeed("no Cluster", "left as it is"))
+			Expect(plugin("unjoin", "mistyped", adminOf(m2))).To(And(fail("still in the fleet"), HaveField("Out", ContainSubstring("left as it is"))))
 		})
 	})
 

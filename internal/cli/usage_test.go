@@ -3,10 +3,12 @@ package cli_test
 import (
 	"runtime"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/cli"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
@@ -32,6 +34,18 @@ var _ = Describe("the command line", Label("unit"), func() {
 		Entry(nil, "join x --timeout=0", "above zero"),
 		Entry(nil, "unjoin x", "--force"),
 		Entry(nil, "who-can x -o wide", "json or yaml"),
+		Entry(nil, "who-can get secrets", "say where"),
+		Entry(nil, "who-can prod -n team", "a verb and a resource"),
+		Entry(nil, "report", "-o html"),
+		Entry(nil, "report -o csv --cluster=", "--cluster is empty"),
+		Entry(nil, "lock x --reason=r", "say who"),
+		Entry(nil, "lock x --user=u", "say why"),
+		Entry(nil, "lock x --user=u --reason=r --cluster=", "--cluster is empty"),
+		Entry(nil, "request p --cluster=c", "say why"),
+		Entry(nil, "request p --reason=r --for=0", "at least 1s"),
+		Entry(nil, "request --reason=r", "name the policy"),
+		Entry(nil, "deny x", "say why"),
+		Entry(nil, viewer+"--for=1.5d", "14d"),
 		Entry(nil, "doctor --component=a/b", "--cluster"),
 		Entry(nil, "doctor --cluster=c --component=b", "NAMESPACE/NAME"),
 		Entry(nil, "kubeconfig --merge --as=u", "--as"),
@@ -58,9 +72,14 @@ var _ = Describe("the command line", Label("unit"), func() {
 	})
 
 	It("has an example in the help of every command", func() {
-		for command := range strings.FieldsSeq("join unjoin rotate grant kubeconfig who-can explain doctor version") {
+		for command := range strings.FieldsSeq("join unjoin rotate grant kubeconfig who-can explain doctor version lock unlock request requests approve deny revoke access report") {
 			Expect(run(command, "--help")).To(succeed("Examples:\n", "  kubectl fleetauth "+command))
 		}
+	})
+
+	It("takes days in --for", func() {
+		binding := decoded[v1alpha1.FleetBinding](run(strings.Fields(viewer + "--for=14d12h --dry-run -o=json")...))
+		Expect(binding.Spec.ExpiresAt.Time).To(BeTemporally("~", time.Now().Add(348*time.Hour), time.Minute))
 	})
 
 	It("reports the build", func() {

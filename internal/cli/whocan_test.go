@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/internal/access"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
@@ -22,13 +23,13 @@ var _ = Describe("who-can", func() {
 
 		list := decoded[access.Entrants](plugin("who-can", name, "-o=json"))
 		Expect(list.Allowed).To(ConsistOf(
-			access.Entrant{Kind: "User", Name: "gus", Verbs: []string{"get"}, Binding: "ClusterRoleBinding/" + reading.Name},
+			access.Entrant{Grant: proxyv1.Grant{Kind: "User", Name: "gus", Verbs: []string{"get"}, Binding: "ClusterRoleBinding/" + reading.Name}},
 			And(HaveField("Name", "ci/deployer"), HaveField("Binding", "FleetBinding/"+timed), HaveField("Verbs", HaveLen(5)),
 				HaveField("ExpiresAt.Time", BeTemporally("~", time.Now().Add(time.Hour), time.Minute)))))
 		Expect(list.Ignored).To(ConsistOf(
 			And(HaveField("Name", "system:authenticated"), HaveField("Reason", ContainSubstring("reserved"))),
 			HaveField("Reason", ContainSubstring("control character"))))
-		Expect(plugin("who-can", name)).To(succeed("ci/deployer", "never", "Ignored:", `"forged\nrow"`))
+		Expect(plugin("who-can", name)).To(succeed("ci/deployer", "never", "view", "Ignored:", `"forged\nrow"`))
 		Eventually(Get(testfleet.Via(hub.Login("gus"), name), "/api")).Should(Answer(http.StatusOK))
 		Expect(Get(testfleet.Via(hub.Login("hal"), name), "/api")()).To(Answer(http.StatusForbidden))
 	})

@@ -3,12 +3,15 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
 	"github.com/fleetauth/fleetauth/internal/kube"
 )
 
@@ -50,6 +53,9 @@ func checkCluster(cluster *v1alpha1.Cluster) Finding {
 		return failed(check, "its tokens are not being renewed: "+renewed.Message, memberCommand("join", cluster))
 	case renewed == nil && status.TokenExpiry != nil && time.Until(status.TokenExpiry.Time) < expiryWarning:
 		return Finding{check, ResultWarning, "nothing renews its tokens, which expire at " + status.TokenExpiry.UTC().Format(time.RFC3339), fixSecrets(cluster)}
+	case len(status.ForeignBindings) > 0:
+		return Finding{check, ResultWarning, "Ready, but someone has bound names that begin with fleetauth: in the member, with " + grant.Abridge(status.ForeignBindings, ", "),
+			"delete those bindings in the member, and use a FleetBinding; see what they give: kubectl fleetauth report --cluster=" + cluster.Name + " -o csv"}
 	case len(status.IgnoredSubjects) > 0:
 		return Finding{check, ResultWarning, "Ready, but grants name subjects that are ignored", "see which, and why: kubectl fleetauth who-can " + cluster.Name}
 	}
@@ -97,20 +103,26 @@ func checkFleetBindings(ctx context.Context, hub *kube.Server) (findings []Findi
 	} else if err != nil {
 		return []Finding{unchecked("FleetBindings", err)}
 	}
+	failing := map[string][]string{}
 	for _, binding := range bindings.Items {
 		check := "FleetBinding " + binding.Name
 		switch ready := kube.CurrentReady(binding.Status.Conditions, binding.Generation); {
 		case ready == nil || ready.Reason == v1alpha1.ReasonProgressing:
 			findings = append(findings, Finding{check, ResultWarning, "it is not bound everywhere yet", "wait a moment; if it stays so, see whether the operator runs"})
 		case ready.Reason == v1alpha1.ReasonExpired:
-			findings = append(findings, Finding{check, ResultWarning, ready.Message, "kubectl delete fleetbinding " + binding.Name})
+			// It gives nothing, and stays as a record.
 		case ready.Reason == v1alpha1.ReasonNoClustersMatched && binding.Status.SkippedHub != "":
 			findings = append(findings, Finding{check, ResultWarning, ready.Message, "set includeHub, or correct the selector: kubectl edit fleetbinding " + binding.Name})
 		case ready.Reason == v1alpha1.ReasonNoClustersMatched:
 			findings = append(findings, Finding{check, ResultWarning, ready.Message, "label a Cluster, or correct the selector: kubectl edit fleetbinding " + binding.Name})
 		case ready.Status != metav1.ConditionTrue:
-			findings = append(findings, failed(check, ready.Message, "each failure says what to do: kubectl describe fleetbinding "+binding.Name))
+			failing[ready.Message] = append(failing[ready.Message], binding.Name)
 		}
+	}
+	// One broken member fails every FleetBinding that reaches it, all with the same words.
+	for _, message := range slices.Sorted(maps.Keys(failing)) {
+		names := failing[message]
+		findings = append(findings, failed("FleetBinding "+grant.Abridge(names, ", "), message, "each failure says what to do: kubectl describe fleetbinding "+names[0]))
 	}
 	if len(findings) == 0 {
 		return []Finding{passed("FleetBindings", fmt.Sprintf("%d found, and none has a failure", len(bindings.Items)))}

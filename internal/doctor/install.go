@@ -22,7 +22,10 @@ import (
 const fixInstall = "check that --context names the hub, then install again: kubectl apply --server-side -k config/default"
 
 // policies are the admission policies in config/policy. Each has a binding of the same name.
-var policies = []string{"fleetauth-cluster-secrets", "fleetauth-fleetbinding-grant", "fleetauth-members-namespace"}
+var policies = []string{
+	"fleetauth-cluster-secrets", "fleetauth-fleetbinding-grant", "fleetauth-members-namespace",
+	"fleetauth-lock-subjects", "fleetauth-request-locks", "fleetauth-request-steps", "fleetauth-request-policy",
+}
 
 func fixOperator(namespace string) string {
 	return "see whether the operator runs, and what it logs: kubectl --namespace=" + shell.Word(namespace) + " get pods"

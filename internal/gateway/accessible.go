@@ -3,7 +3,6 @@ package gateway
 import (
 	"encoding/json"
 	"net/http"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,13 +12,13 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
-	"github.com/fleetauth/fleetauth/internal/index"
 )
 
 const accessibleResource = "accessibleclusters"
 
-// serveAccessible shows a caller the clusters that they may enter. Of any other it says nothing,
+// serveAccessible shows a caller the clusters on which a grant names them. Of any other it says nothing,
 // not even whether it exists.
 func (g *Gateway) serveAccessible(x *exchange, r *http.Request) *refusal {
 	rest := strings.TrimPrefix(r.URL.Path, proxyv1.AccessibleClustersPath)
@@ -33,7 +32,7 @@ func (g *Gateway) serveAccessible(x *exchange, r *http.Request) *refusal {
 	case r.Method != http.MethodGet || query.Get("watch") == "true":
 		return errMethod
 	case labelErr != nil || fieldErr != nil:
-		return &refusal{http.StatusBadRequest, "bad_path", "a selector cannot be parsed"}
+		return refuse(http.StatusBadRequest, "bad_path", "a selector cannot be parsed")
 	case !g.Index.Current():
 		return errStale
 	}
@@ -46,19 +45,20 @@ func (g *Gateway) serveAccessible(x *exchange, r *http.Request) *refusal {
 	if refused := g.Hub.authorize(r.Context(), attributes, func() string { return "the hub does not let you read " + accessibleResource }); refused != nil {
 		return refused
 	}
-	caller := grant.UserInfo{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
+	caller := userInfo(x.caller)
 	list := proxyv1.AccessibleClusterList{TypeMeta: typeOf("AccessibleClusterList"), Items: []proxyv1.AccessibleCluster{}}
 	for _, known := range g.Index.Members() {
 		if single && known.Name != name || !labelSelector.Matches(known.Labels) || !fieldSelector.Matches(fields.Set{"metadata.name": known.Name}) {
 			continue
 		}
-		if item := g.describe(known, caller); len(item.Access) > 0 {
+		if item, granted := g.Index.Describe(known.Cluster, caller, g.Clock.Now()); granted {
+			item.TypeMeta, item.CreationTimestamp, item.Available = typeOf("AccessibleCluster"), known.Object.CreationTimestamp, known.Closed == ""
 			list.Items = append(list.Items, item)
 		}
 	}
 	switch {
 	case single && len(list.Items) == 0:
-		return &refusal{http.StatusNotFound, "no_grant", "there is no such cluster, or " + grantNeeded(caller.User, grant.Get)}
+		return refuse(http.StatusNotFound, "no_grant", "there is no such cluster, or "+grantNeeded(caller.User, grant.Get))
 	case strings.Contains(r.Header.Get("Accept"), "as=Table"):
 		writeJSON(x, http.StatusOK, table(list.Items))
 	case single:
@@ -73,50 +73,32 @@ func typeOf(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: proxyv1.GroupVersion, Kind: kind}
 }
 
-func (g *Gateway) describe(known index.Member, caller grant.UserInfo) proxyv1.AccessibleCluster {
-	item := proxyv1.AccessibleCluster{
-		TypeMeta: typeOf("AccessibleCluster"), Available: known.Closed == "",
-		ObjectMeta: metav1.ObjectMeta{Name: known.Name, Labels: known.Labels, CreationTimestamp: known.Object.CreationTimestamp},
+// summary says in a few words what a caller has.
+func summary(item *proxyv1.AccessibleCluster) string {
+	if item.Lock != nil {
+		return "locked: " + item.Lock.Reason
 	}
-	for _, verb := range grant.AllVerbs.Each() {
-		decision, allowed := g.Index.Decide(known.Cluster, caller, verb, g.Clock.Now())
-		if !allowed {
-			continue
+	var roles []v1alpha1.RoleGrant
+	var ownRBAC string
+	for _, given := range item.Grants {
+		if roles = append(roles, given.Roles...); len(given.Roles) == 0 {
+			ownRBAC = "; as the member's RBAC says"
 		}
-		sent := decision.Sent
-		at := slices.IndexFunc(item.Access, func(a proxyv1.Access) bool {
-			return a.User == sent.User && slices.Equal(a.Groups, sent.Groups) && slices.Equal(a.Bindings, decision.Bindings)
-		})
-		if at < 0 {
-			access := proxyv1.Access{User: sent.User, Groups: sent.Groups, MoreGroups: decision.VariesByNamespace(), Bindings: decision.Bindings}
-			access.DroppedGroups = slices.DeleteFunc(slices.Clone(caller.Groups), func(group string) bool {
-				return slices.Contains(sent.Groups, group)
-			})
-			if !decision.Until.IsZero() {
-				access.ExpiresAt = &metav1.Time{Time: decision.Until}
-			}
-			at, item.Access = len(item.Access), append(item.Access, access)
-		}
-		item.Access[at].Verbs = append(item.Access[at].Verbs, verb.Names()...)
 	}
-	return item
+	return strings.TrimPrefix(grant.DescribeRoles(roles)+ownRBAC, "; ")
 }
 
 func table(items []proxyv1.AccessibleCluster) *metav1.Table {
 	t := &metav1.Table{
 		TypeMeta: metav1.TypeMeta{APIVersion: metav1.SchemeGroupVersion.String(), Kind: "Table"},
 		ColumnDefinitions: []metav1.TableColumnDefinition{
-			{Name: "Name", Type: "string", Format: "name"}, {Name: "Available", Type: "boolean"}, {Name: "Verbs", Type: "string"},
+			{Name: "Name", Type: "string", Format: "name"}, {Name: "Available", Type: "boolean"}, {Name: "Access", Type: "string"},
 		},
 	}
 	for _, item := range items {
-		var verbs []string
-		for _, access := range item.Access {
-			verbs = append(verbs, access.Verbs...)
-		}
 		// Plain strings and times always encode.
 		object, _ := json.Marshal(item)
-		t.Rows = append(t.Rows, metav1.TableRow{Cells: []any{item.Name, item.Available, strings.Join(verbs, ",")}, Object: runtime.RawExtension{Raw: object}})
+		t.Rows = append(t.Rows, metav1.TableRow{Cells: []any{item.Name, item.Available, summary(&item)}, Object: runtime.RawExtension{Raw: object}})
 	}
 	return t
 }

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -33,6 +36,7 @@ type auditLine struct {
 	SentUser       string    `json:"sentUser"`
 	SentGroups     []string  `json:"sentGroups"`
 	Bindings       []string  `json:"bindings"`
+	Requests       []string  `json:"requests,omitempty"`
 	Verb           string    `json:"verb"`
 	Path           string    `json:"path"`
 	APIVerb        string    `json:"apiVerb,omitempty"`
@@ -41,26 +45,33 @@ type auditLine struct {
 	Subresource    string    `json:"subresource,omitempty"`
 	Namespace      string    `json:"namespace,omitempty"`
 	Name           string    `json:"name,omitempty"`
+	DryRun         bool      `json:"dryRun,omitempty"`
 	Status         int       `json:"status"`
 	Seconds        float64   `json:"seconds"`
 	Refusal        string    `json:"refusal,omitempty"`
+	Lock           string    `json:"lock,omitempty"`
 }
 
 func (g *Gateway) writeAuditLine(x *exchange, stage string, status int) error {
 	cut := func(text string) string { return text[:min(len(text), maxAuditText)] }
 	bindings, info := x.decision.Bindings, &x.info
 	line := auditLine{
-		Time: x.began.UTC(), AuditID: x.auditID, Stage: stage, ImpersonatedBy: x.impersonatedBy, Cluster: x.cluster,
+		Time: x.began.UTC(), AuditID: x.auditID, Stage: stage, ImpersonatedBy: x.impersonatedBy.User, Cluster: x.cluster,
 		SentUser: x.sent.User, SentGroups: x.sent.Groups, Bindings: bindings[:min(len(bindings), maxAuditBindings)],
-		Verb: strings.Join(neededVerbs(x.incoming).Names(), "+"), Path: cut(x.incoming.URL.Path),
+		Requests: x.decision.Requests[:min(len(x.decision.Requests), maxAuditBindings)],
+		Verb:     strings.Join(neededVerbs(x.incoming).Names(), "+"), Path: cut(x.incoming.URL.Path),
 		APIVerb: cut(info.Verb), APIGroup: cut(info.APIGroup), Resource: cut(info.Resource), Subresource: cut(info.Subresource),
 		Namespace: cut(info.Namespace), Name: cut(info.Name), Status: status, Seconds: time.Since(x.began).Seconds(),
+	}
+	// Only these verbs heed the parameter. An exec or a proxied path would run in spite of it.
+	if slices.Contains([]string{"create", "update", "patch"}, info.Verb) && info.Subresource == "" && info.IsResourceRequest {
+		line.DryRun = x.incoming.URL.Query().Get("dryRun") == metav1.DryRunAll
 	}
 	if x.caller != nil {
 		line.Caller, line.Groups = x.caller.GetName(), x.caller.GetGroups()
 	}
 	if x.refused != nil {
-		line.Refusal = x.refused.reason
+		line.Refusal, line.Lock = x.refused.reason, x.refused.lock
 	}
 	// Strings, numbers and the present time always encode.
 	text, _ := json.Marshal(&line)

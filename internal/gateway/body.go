@@ -47,7 +47,7 @@ func (x *exchange) holdBody(f *inFlight, r *http.Request) ([]byte, *refusal) {
 		_, err := held.ReadFrom(io.LimitReader(r.Body, replayableBytes+1))
 		if late.Stop(); err != nil {
 			ended, _ := context.Cause(r.Context()).(*refusal) //nolint:errorlint // A cause is not wrapped.
-			return nil, cmp.Or(ended, &refusal{http.StatusBadRequest, "bad_body", "the request's body ended early"})
+			return nil, cmp.Or(ended, refuse(http.StatusBadRequest, "bad_body", "the request's body ended early"))
 		}
 		if held.Len() <= replayableBytes {
 			r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(held.Bytes())), nil }

@@ -151,7 +151,7 @@ func (d *Delegation) authenticate(r *http.Request) (caller user.Info, viaHub boo
 	if hubFailed(err) {
 		return nil, viaHub, unavailable("hub", "the gateway cannot ask the hub who you are")
 	}
-	return nil, viaHub, &refusal{http.StatusUnauthorized, "unauthenticated", "send a bearer token that the hub accepts, or go through the hub's API server"}
+	return nil, viaHub, refuse(http.StatusUnauthorized, "unauthenticated", "send a bearer token that the hub accepts, or go through the hub's API server")
 }
 
 func hubFailed(err error) bool {

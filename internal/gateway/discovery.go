@@ -88,9 +88,19 @@ func accessibleSchema() *spec.Schema {
 		"bindings":      names("The grants that match."),
 		"expiresAt":     *spec.DateTimeProperty().WithDescription("When the first of those grants expires."),
 	})
-	return object().WithDescription("A cluster that the caller may enter, and as whom.").WithProperties(map[string]spec.Schema{
+	text := func(description string) spec.Schema { return *spec.StringProperty().WithDescription(description) }
+	given := object().WithProperties(map[string]spec.Schema{
+		"kind": text("The subject's kind."), "name": text("The subject's name."), "verbs": names("Verbs on clusters/proxy."),
+		"binding": text("The grant, as Kind/name."), "request": text("The AccessRequest that it was written for."),
+		"roles":     *spec.ArrayProperty(object()).WithDescription("A FleetBinding's roles."),
+		"expiresAt": *spec.DateTimeProperty(),
+	})
+	lock := object().WithProperties(map[string]spec.Schema{"name": *spec.StringProperty(), "reason": *spec.StringProperty(), "expiresAt": *spec.DateTimeProperty()})
+	return object().WithDescription("A cluster on which a grant names the caller.").WithProperties(map[string]spec.Schema{
 		"apiVersion": *spec.StringProperty(), "kind": *spec.StringProperty(), "metadata": *object(),
 		"available": *spec.BooleanProperty().WithDescription("Whether the gateway would proxy to the cluster now."),
+		"grants":    *spec.ArrayProperty(given).WithDescription("The grants that name the caller or one of their groups."),
+		"lock":      *lock.WithDescription("A Lock that shuts the caller out."),
 		"access":    *spec.ArrayProperty(access).WithDescription("One entry for each identity that the caller can have there."),
 	})
 }

@@ -139,6 +139,7 @@ var _ = Describe("The audit line", func() {
 		adminIn(testfleet.User(user))
 		Eventually(Get(into(user), "/api/v1/secrets")).Should(Answer(200))
 		startShell(into(user), "websocket")
+		Must(kubectl(into(user), "", "create", "configmap", user, "--dry-run=server"))
 		Must(kubectl(into(user), "", "create", "configmap", user))
 		manual := string(Must(os.ReadFile(filepath.Join(testfleet.Root(), "docs", "audit.md"))))
 		filters := regexp.MustCompile(`(?m)^jq -c '(.*)' audit.jsonl$`).FindAllStringSubmatch(manual, -1)

@@ -25,7 +25,7 @@ type exchange struct {
 	auditID string
 
 	caller         user.Info
-	impersonatedBy string
+	impersonatedBy grant.UserInfo
 	viaHub         bool
 	decision       grant.Decision
 	// decidedAt is the version of the index that gave the decision.

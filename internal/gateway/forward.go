@@ -88,7 +88,7 @@ func (l relay) inspect(response *http.Response) error {
 	case code/100 == 3 && location != "":
 		// A client would follow the redirect with its hub token.
 		if !strings.HasPrefix(location, "/") || strings.HasPrefix(location, "//") || hasDotSegment(location) {
-			return &refusal{http.StatusBadGateway, "redirect", "the member answered with a redirect to another address, which is not passed on"}
+			return refuse(http.StatusBadGateway, "redirect", "the member answered with a redirect to another address, which is not passed on")
 		}
 		response.Header.Set("Location", proxyv1.ProxyPath(l.cluster)+strings.TrimPrefix(location, l.connection.Endpoint().EscapedPath()))
 	}

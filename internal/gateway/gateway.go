@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters/impersonation"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -100,7 +101,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	impersonation.WithImpersonation(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		x.impersonatedBy = x.caller.GetName()
+		x.impersonatedBy = userInfo(x.caller)
 		x.caller, _ = request.UserFrom(r.Context())
 		route(r)
 	}), g.Hub.authorizer, scheme.Codecs).ServeHTTP(x, r.WithContext(request.WithUser(r.Context(), x.caller)))
@@ -151,7 +152,7 @@ func (g *Gateway) connect(ctx context.Context, known index.Member) (*member.Conn
 
 // admit asks the index, then the hub, and only then says anything of the cluster's state.
 func (g *Gateway) admit(x *exchange, r *http.Request) *refusal {
-	version, need, caller := g.Index.Version(), neededVerbs(r), grant.UserInfo{User: x.caller.GetName(), Groups: x.caller.GetGroups()}
+	version, need, caller := g.Index.Version(), neededVerbs(r), userInfo(x.caller)
 	switch {
 	case need == 0:
 		return errMethod
@@ -166,19 +167,36 @@ func (g *Gateway) admit(x *exchange, r *http.Request) *refusal {
 	if !exists {
 		return cmp.Or(g.askHub(x, r, need), errNoCluster)
 	}
-	decision, allowed := g.Index.Decide(known.Cluster, caller, need, g.Clock.Now())
-	if !allowed {
+	open := &openRequest{member: known, caller: caller, impersonatedBy: x.impersonatedBy, need: need, stream: x.isStream(r), version: version}
+	decision, allowed := g.decide(known.Cluster, open, g.Clock.Now())
+	if decision.Lock != nil {
+		return locked(decision.Lock)
+	} else if !allowed {
 		return forbidden("no_grant", grantNeeded(caller.User, need))
 	}
-	x.decision, x.decidedAt = decision, version
+	x.decision, x.decidedAt, open.until = decision, version, decision.Until
 	if refused := g.askHub(x, r, need); refused != nil {
 		return refused
 	}
 	if known.Closed != "" {
 		return unavailable("member", "not ready: "+known.Closed)
 	}
-	x.request = &openRequest{member: known, caller: caller, need: need, stream: x.isStream(r), version: version, until: decision.Until}
+	x.request = open
 	return nil
+}
+
+// decide keeps a locked person out under another's name too.
+func (g *Gateway) decide(cluster grant.Cluster, r *openRequest, now time.Time) (grant.Decision, bool) {
+	if r.impersonatedBy.User != "" {
+		if lock := g.Index.LockOn(cluster.Name, r.impersonatedBy, now); lock != nil {
+			return grant.Decision{Lock: lock}, false
+		}
+	}
+	return g.Index.Decide(cluster, r.caller, r.need, now)
+}
+
+func userInfo(caller user.Info) grant.UserInfo {
+	return grant.UserInfo{User: caller.GetName(), Groups: caller.GetGroups()}
 }
 
 func (g *Gateway) askHub(x *exchange, r *http.Request, need grant.Verbs) *refusal {

@@ -42,7 +42,7 @@ func (l relay) RoundTrip(r *http.Request) (*http.Response, error) {
 		if r = r.Clone(r.Context()); r.GetBody != nil {
 			r.Body, _ = r.GetBody()
 		} else if r.Body != nil {
-			return nil, &refusal{http.StatusTooManyRequests, "grants_changed", "your grants changed while this large request was on its way, and it was not carried out; send it again"}
+			return nil, refuse(http.StatusTooManyRequests, "grants_changed", "your grants changed while this large request was on its way, and it was not carried out; send it again")
 		}
 		time.Sleep(time.Duration(sends-1) * resendWait)
 	}
@@ -66,7 +66,7 @@ func (l relay) identify(ctx context.Context) *refusal {
 	if version, now := l.Index.Version(), l.Clock.Now(); version != l.decidedAt || expired(l.decision.Until, now) {
 		decision, still := l.decideAgain(l.request, now)
 		if !still {
-			return errRevoked
+			return revoked(decision)
 		}
 		l.decision, l.decidedAt, wanted = decision, version, decision.In(l.namespace)
 	}

@@ -24,12 +24,14 @@ const (
 
 // openRequest is a request that is being proxied, with what it takes to decide on it again.
 type openRequest struct {
-	member   index.Member
-	caller   grant.UserInfo
-	need     grant.Verbs
-	stream   bool
-	cancel   context.CancelCauseFunc
-	response *http.ResponseController
+	member index.Member
+	caller grant.UserInfo
+	// impersonatedBy is who acts as the caller on the gateway's own port, if anyone does.
+	impersonatedBy grant.UserInfo
+	need           grant.Verbs
+	stream         bool
+	cancel         context.CancelCauseFunc
+	response       *http.ResponseController
 	// uploading holds while the member has authorized the request, but lacks part of its body.
 	uploading atomic.Bool
 	// writingSince is when the write to the caller that is under way began, in Unix nanoseconds, or 0.
@@ -73,12 +75,12 @@ func (g *Gateway) track(ctx context.Context, x *exchange) (context.Context, *ref
 	defer f.mu.Unlock()
 	slots := cmp.Or(f.slots[r.lane()], &shares{})
 	if r.bodyBytes > 0 && !f.bodies.take(r.caller.User, r.bodyBytes, maxBodyBytes) {
-		return nil, &refusal{http.StatusTooManyRequests, "too_many_uploads", "your unfinished uploads take your whole share of this gateway's memory"}
+		return nil, refuse(http.StatusTooManyRequests, "too_many_uploads", "your unfinished uploads take your whole share of this gateway's memory")
 	}
 	if !slots.take(r.caller.User, 1, limit) {
 		f.bodies.give(r.caller.User, r.bodyBytes)
-		return nil, &refusal{http.StatusTooManyRequests, "too_many_" + what, fmt.Sprintf(
-			"%d %s to it are already open, %d of them yours; the limit is %d, and one caller gets only a share of it", slots.total, what, slots.byCaller[r.caller.User], limit)}
+		return nil, refuse(http.StatusTooManyRequests, "too_many_"+what, fmt.Sprintf(
+			"%d %s to it are already open, %d of them yours; the limit is %d, and one caller gets only a share of it", slots.total, what, slots.byCaller[r.caller.User], limit))
 	}
 	f.slots[r.lane()] = slots
 	if f.requests.Insert(r); r.stream {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
 // refusal is an answer of the gateway's own.
@@ -18,25 +19,45 @@ type refusal struct {
 	// reason is a fixed word, for metrics and the audit line.
 	reason  string
 	message string
+	// lock names the Lock that is the cause, if one is.
+	lock string
 }
 
 func (r *refusal) Error() string { return r.message }
 
+func refuse(code int, reason, message string) *refusal {
+	return &refusal{code: code, reason: reason, message: message}
+}
+
 func forbidden(reason, message string) *refusal {
-	return &refusal{http.StatusForbidden, reason, message}
+	return refuse(http.StatusForbidden, reason, message)
+}
+
+func locked(lock *grant.Lock) *refusal {
+	refused := forbidden("locked", fmt.Sprintf("you are locked out by the Lock %s: %s", lock.Name, lock.Reason))
+	refused.lock = lock.Name
+	return refused
+}
+
+// revoked is the answer to a request that was let in, and that a later decision refuses.
+func revoked(decision grant.Decision) *refusal {
+	if decision.Lock != nil {
+		return locked(decision.Lock)
+	}
+	return errRevoked
 }
 
 func unavailable(reason, message string) *refusal {
-	return &refusal{http.StatusServiceUnavailable, reason + "_unavailable", message}
+	return refuse(http.StatusServiceUnavailable, reason+"_unavailable", message)
 }
 
 var (
-	errNoSuchPath = &refusal{http.StatusNotFound, "bad_path", "no such path; a member is at " + proxyv1.ProxyPath("NAME")}
-	errDotSegment = &refusal{http.StatusBadRequest, "bad_path", "a path may not have a . or .. segment"}
-	errMethod     = &refusal{http.StatusMethodNotAllowed, "bad_method", "the method is not supported"}
-	errNoCluster  = &refusal{http.StatusNotFound, "unknown_cluster", "there is no such Cluster; see `kubectl get accessibleclusters`"}
+	errNoSuchPath = refuse(http.StatusNotFound, "bad_path", "no such path; a member is at "+proxyv1.ProxyPath("NAME"))
+	errDotSegment = refuse(http.StatusBadRequest, "bad_path", "a path may not have a . or .. segment")
+	errMethod     = refuse(http.StatusMethodNotAllowed, "bad_method", "the method is not supported")
+	errNoCluster  = refuse(http.StatusNotFound, "unknown_cluster", "there is no such Cluster; see `kubectl get accessibleclusters`")
 	errRevoked    = forbidden("revoked", "the grant that this request was opened with has ended")
-	errSlowBody   = &refusal{http.StatusGatewayTimeout, "too_old", "the request's body took more than a minute to arrive"}
+	errSlowBody   = refuse(http.StatusGatewayTimeout, "too_old", "the request's body took more than a minute to arrive")
 	errStale      = unavailable("hub", "this gateway is not in touch with the hub, and admits nobody until it is")
 )
 

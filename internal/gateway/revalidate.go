@@ -38,16 +38,18 @@ func (g *Gateway) sweep(stopping bool) (open int) {
 	defer g.inFlight.mu.Unlock()
 	stalled := map[string][]*openRequest{}
 	for r := range g.inFlight.requests {
-		switch since := r.writingSince.Load(); {
-		case r.ended:
+		if r.ended {
+			continue
+		}
+		switch since, lost := r.writingSince.Load(), g.lost(r, version, now, wall); {
 		case !current:
 			r.end(errStale)
 		case stopping && r.stream:
 			r.end(unavailable("gateway", "this gateway is stopping; try again"))
 		case wall.After(r.deadline):
-			r.end(&refusal{http.StatusGatewayTimeout, "too_old", "the request was open for longer than the gateway allows"})
-		case !g.stillAllowed(r, version, now, wall):
-			r.end(errRevoked)
+			r.end(refuse(http.StatusGatewayTimeout, "too_old", "the request was open for longer than the gateway allows"))
+		case lost != nil:
+			r.end(lost)
 		case since != 0 && wall.Sub(time.Unix(0, since)) > stallAfter:
 			stalled[r.caller.User] = append(stalled[r.caller.User], r)
 		}
@@ -69,22 +71,25 @@ func shedStalled(byCaller map[string][]*openRequest) {
 				most = caller
 			}
 		}
-		byCaller[most][0].end(&refusal{http.StatusTooManyRequests, "not_read", "too many of your responses are not being read"})
+		byCaller[most][0].end(refuse(http.StatusTooManyRequests, "not_read", "too many of your responses are not being read"))
 		byCaller[most] = byCaller[most][1:]
 	}
 }
 
-// stillAllowed lets an ordinary request that the member has in full finish, as long as the caller may
-// enter at all: it can do nothing that it was not allowed when it was sent.
-func (g *Gateway) stillAllowed(r *openRequest, version uint64, now, wall time.Time) bool {
+// lost says why a request may not go on, or nil. It lets an ordinary request that the member has in full
+// finish, as long as the caller may enter at all: it can do nothing that it was not allowed when it was sent.
+func (g *Gateway) lost(r *openRequest, version uint64, now, wall time.Time) *refusal {
 	if r.version != version || expired(r.until, now) {
 		decision, allowed := g.decideAgain(r, now)
 		if !allowed {
-			return false
+			return revoked(decision)
 		}
 		r.version, r.until, r.narrowed = version, decision.Until, !r.sentAt.IsZero() && !decision.Covers(r.sent)
 	}
-	return !r.narrowed || !r.stream && !r.uploading.Load() || wall.Sub(r.sentAt) < shortLife
+	if r.narrowed && (r.stream || r.uploading.Load()) && wall.Sub(r.sentAt) >= shortLife {
+		return errRevoked
+	}
+	return nil
 }
 
 func expired(until, now time.Time) bool { return !until.IsZero() && !now.Before(until) }
@@ -98,5 +103,5 @@ func (g *Gateway) decideAgain(r *openRequest, now time.Time) (grant.Decision, bo
 	if is.UID != was.UID || !is.DeletionTimestamp.IsZero() || is.Status.Identity != was.Status.Identity {
 		return grant.Decision{}, false
 	}
-	return g.Index.Decide(known.Cluster, r.caller, r.need, now)
+	return g.decide(known.Cluster, r, now)
 }

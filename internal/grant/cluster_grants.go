@@ -14,6 +14,8 @@ type Entry struct {
 	Verbs   Verbs
 	// Binding is the grant, as Kind/name.
 	Binding string
+	// FleetBinding is nil for an RBAC grant.
+	FleetBinding *FleetBinding
 	// ExpiresAt is zero for a grant that does not expire.
 	ExpiresAt time.Time
 	// Ignored says why the subject is reserved, or is empty if it may enter.
@@ -49,13 +51,15 @@ func (t *Table) GrantsOn(cluster Cluster, now time.Time) ClusterGrants {
 		}
 	}
 	for _, b := range t.fleetBindings {
-		if !b.Live(now) || !b.Reaches(cluster) {
+		if !t.applies(b, cluster, now) {
 			continue
 		}
 		r.FleetBindings = append(r.FleetBindings, b)
 		r.Until = Earliest(r.Until, b.ExpiresAt)
 		for _, subject := range b.hubSubjects() {
-			r.Entries = append(r.Entries, Entry{subject, AllVerbs, b.source, b.ExpiresAt, t.reserved(subject, cluster)})
+			entry := b.entry(subject)
+			entry.Ignored = t.reserved(subject, cluster)
+			r.Entries = append(r.Entries, entry)
 		}
 	}
 	slices.SortFunc(r.FleetBindings, func(a, b *FleetBinding) int { return cmp.Compare(a.Name, b.Name) })

@@ -28,12 +28,29 @@ type UserInfo struct {
 	Groups []string
 }
 
-// Decision is the answer to a caller who may enter.
+// Caller returns a user with the given groups, and those that a ServiceAccount always has.
+func Caller(user string, groups []string) UserInfo {
+	return UserInfo{User: user, Groups: sorted(append(User(user).builtInGroups(), groups...))}
+}
+
+func (i UserInfo) subjects() []Subject {
+	subjects := append(make([]Subject, 0, len(i.Groups)+1), User(i.User))
+	for _, group := range i.Groups {
+		subjects = append(subjects, Group(group))
+	}
+	return subjects
+}
+
+// Decision is the answer to a caller. For one who may not enter it holds at most a Lock.
 type Decision struct {
+	// Lock shuts out a caller whom the grants would let in.
+	Lock *Lock
 	// Sent is what to send with a request that is in no namespace. Its groups are sorted.
 	Sent UserInfo
 	// Bindings are the grants that allow it, each as Kind/name.
 	Bindings []string
+	// Requests are the AccessRequests behind those grants.
+	Requests []string
 	// Until is when the first of them expires; zero if none does.
 	Until time.Time
 
@@ -60,6 +77,9 @@ func (t *Table) Decide(cluster Cluster, caller UserInfo, need Verbs, now time.Ti
 	}
 	if len(d.Bindings) == 0 {
 		return Decision{}, false
+	}
+	if lock := t.LockOn(cluster.Name, caller, now); lock != nil {
+		return Decision{Lock: lock}, false
 	}
 	if groups, few := namespaceGroups(d.perRequest); few {
 		d.Sent.Groups, d.perRequest = append(d.Sent.Groups, groups...), nil
@@ -94,11 +114,14 @@ func (t *Table) addFleetBindings(d *Decision, cluster Cluster, subject Subject, 
 		return
 	}
 	for _, b := range bindings {
-		if b.Live(now) && b.Reaches(cluster) {
+		if t.applies(b, cluster, now) {
 			d.Bindings = append(d.Bindings, b.source)
 			d.Sent.Groups = append(d.Sent.Groups, b.groups...)
 			d.perRequest = append(d.perRequest, b.inNamespaces...)
 			d.Until = Earliest(d.Until, b.ExpiresAt)
+			if b.Request != "" {
+				d.Requests = append(d.Requests, b.Request)
+			}
 		}
 	}
 }

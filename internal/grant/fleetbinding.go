@@ -39,7 +39,11 @@ type FleetBinding struct {
 	ExpiresAt time.Time
 	// Invalid says which selectors cannot be parsed. Each of those matches nothing.
 	Invalid error
+	// Request names the AccessRequest that it was written for, if any.
+	Request string
 
+	spec          *v1alpha1.FleetBindingSpec
+	requestUID    types.UID
 	source, group string
 	fromHub       bool
 	subjects      []Subject
@@ -59,6 +63,8 @@ func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 	b := &FleetBinding{
 		Name:       object.Name,
 		Version:    SpecVersion{object.UID, object.Generation},
+		spec:       spec,
+		subjects:   subjectsOf(spec.Subjects),
 		source:     fleetBindingSource + object.Name,
 		group:      BindingGroupPrefix + object.Name,
 		fromHub:    spec.SubjectsFrom != v1alpha1.SubjectsFromMember,
@@ -71,10 +77,9 @@ func ParseFleetBinding(object *v1alpha1.FleetBinding) *FleetBinding {
 		b.ExpiresAt = time.Unix(max(spec.ExpiresAt.Unix(), 0), 0)
 	}
 	b.selector = b.parseSelector("clusterSelector", spec.ClusterSelector)
-	for _, subject := range spec.Subjects {
-		b.subjects = append(b.subjects, subjectOf(subject.Kind, subject.Namespace, subject.Name))
+	if request := RequestOf(object); request != nil {
+		b.Request, b.requestUID = request.Name, request.UID
 	}
-	b.subjects = sortedSubjects(b.subjects)
 	b.groups = []string{b.group}
 	for i, role := range spec.Roles {
 		selector := b.parseSelector(fmt.Sprintf("roles[%d].namespaceSelector", i), role.NamespaceSelector)
@@ -134,6 +139,10 @@ func (b *FleetBinding) sparesHub(cluster Cluster) bool {
 
 func (b *FleetBinding) matches(cluster Cluster) bool {
 	return b.all || b.names.Has(cluster.Name) || b.selector != nil && b.selector.Matches(cluster.Labels)
+}
+
+func (b *FleetBinding) entry(subject Subject) Entry {
+	return Entry{Subject: subject, Verbs: AllVerbs, Binding: b.source, FleetBinding: b, ExpiresAt: b.ExpiresAt}
 }
 
 func (b *FleetBinding) hubSubjects() []Subject {

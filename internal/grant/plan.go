@@ -1,6 +1,8 @@
 package grant
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,6 +24,8 @@ type Inventory struct {
 	Ours map[Key]Stored
 	// Others are the names of all other RBAC objects.
 	Others sets.Set[Key]
+	// Foreign are the bindings among those that name a ForeignSubject.
+	Foreign sets.Set[Key]
 }
 
 // Problem keeps part of a FleetBinding from being applied.
@@ -41,6 +45,8 @@ type Plan struct {
 	AwaitImpersonator []string
 	// OverLimit is set when RBAC grants name too many subjects. The plan then removes but adds none.
 	OverLimit error
+	// ForeignBindings names the first of the inventory's. They are reported, and left alone.
+	ForeignBindings []string
 }
 
 // Plan works out a member's RBAC.
@@ -55,6 +61,10 @@ func (r ClusterGrants) Plan(inventory *Inventory) Plan {
 	}
 	p.addImpersonator(r, groups, inventory)
 	p.awaitImpersonator(groups, inventory)
+	foreign := slices.SortedFunc(maps.Keys(inventory.Foreign), Key.Compare)
+	for _, key := range foreign[:min(len(foreign), v1alpha1.MaxForeignBindings)] {
+		p.ForeignBindings = append(p.ForeignBindings, fmt.Sprintf("%.300s", key))
+	}
 	return p
 }
 

@@ -42,6 +42,10 @@ func expandPreset(role v1alpha1.RoleGrant) []v1alpha1.RoleGrant {
 		return []v1alpha1.RoleGrant{delegator}
 	case v1alpha1.PresetExtensionAPIServer:
 		return []v1alpha1.RoleGrant{delegator, {Role: AuthReaderRole, Namespaces: []string{metav1.NamespaceSystem}}}
+	case v1alpha1.PresetAuditor:
+		return []v1alpha1.RoleGrant{{ClusterWide: true, Rules: []v1alpha1.PolicyRule{{
+			Verbs: []string{"get", "list"}, APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles", "roles", "clusterrolebindings", "rolebindings"},
+		}}}}
 	case v1alpha1.PresetMetricsReader:
 		return []v1alpha1.RoleGrant{{ClusterWide: true, Rules: []v1alpha1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{"/metrics"}}}}}
 	}

@@ -37,6 +37,13 @@ func subjectOf(kind, namespace, name string) Subject {
 	return Subject{Name: name, IsGroup: kind == rbacv1.GroupKind}
 }
 
+func subjectsOf(named []v1alpha1.Subject) (subjects []Subject) {
+	for _, subject := range named {
+		subjects = append(subjects, subjectOf(subject.Kind, subject.Namespace, subject.Name))
+	}
+	return sortedSubjects(subjects)
+}
+
 // RBAC returns the subject as it is written in a binding.
 func (s Subject) RBAC() rbacv1.Subject {
 	if s.IsGroup {

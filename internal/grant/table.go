@@ -3,9 +3,11 @@ package grant
 import (
 	"maps"
 	"slices"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
@@ -24,6 +26,11 @@ type Table struct {
 
 	fleetBindings map[string]*FleetBinding
 	bySubject     map[Subject][]*FleetBinding
+	// revoked holds the AccessRequests whose FleetBindings give nothing.
+	revoked sets.Set[types.UID]
+
+	locks  map[string]*Lock
+	locked map[Subject][]*Lock
 }
 
 type binding struct {
@@ -58,6 +65,9 @@ func NewTable(operatorNamespace string) *Table {
 		rbacGrants:    map[scope]map[Subject][]boundVerbs{},
 		fleetBindings: map[string]*FleetBinding{},
 		bySubject:     map[Subject][]*FleetBinding{},
+		revoked:       sets.New[types.UID](),
+		locks:         map[string]*Lock{},
+		locked:        map[Subject][]*Lock{},
 	}
 }
 
@@ -198,6 +208,11 @@ func (t *Table) DeleteFleetBinding(name string) Reach {
 	return reach
 }
 
+// applies reports whether a FleetBinding gives anything on a cluster now.
+func (t *Table) applies(b *FleetBinding, cluster Cluster, now time.Time) bool {
+	return b.Live(now) && b.Reaches(cluster) && !t.revoked.Has(b.requestUID)
+}
+
 // FleetBindingsOn returns the names of the FleetBindings that reach or skip any of the clusters.
 func (t *Table) FleetBindingsOn(clusters ...Cluster) []string {
 	var names []string
@@ -210,7 +225,7 @@ func (t *Table) FleetBindingsOn(clusters ...Cluster) []string {
 	return names
 }
 
-func removeFrom[T boundVerbs | *FleetBinding](lists map[Subject][]T, subject Subject, matches func(T) bool) {
+func removeFrom[T boundVerbs | *FleetBinding | *Lock](lists map[Subject][]T, subject Subject, matches func(T) bool) {
 	if rest := slices.DeleteFunc(lists[subject], matches); len(rest) > 0 {
 		lists[subject] = rest
 	} else {

@@ -2,6 +2,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
@@ -32,6 +34,10 @@ type Event struct {
 	FleetBindings []string
 	// Gone names the Cluster that was deleted, if the event was that.
 	Gone string
+	// Fleet says that a Cluster has come or gone, or changed in a way that decides who reaches it.
+	Fleet bool
+	// Lock, Policy and Request name the one of each that changed.
+	Lock, Policy, Request string
 }
 
 // Index is a grant.Table that follows the hub. It is safe for concurrent use.
@@ -59,7 +65,7 @@ func (x *Index) Current() bool {
 	return x.health.recent()
 }
 
-// Version changes with every change to a grant or a Cluster.
+// Version changes with every change to a grant, a Lock or a Cluster.
 func (x *Index) Version() uint64 { return x.version.Load() }
 
 // Member returns a Cluster by name.
@@ -86,6 +92,20 @@ func (x *Index) Decide(cluster grant.Cluster, caller grant.UserInfo, need grant.
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.table.Decide(cluster, caller, need, now)
+}
+
+// LockOn is grant.Table.LockOn.
+func (x *Index) LockOn(cluster string, caller grant.UserInfo, now time.Time) *grant.Lock {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.table.LockOn(cluster, caller, now)
+}
+
+// Describe is grant.Table.Describe.
+func (x *Index) Describe(cluster grant.Cluster, caller grant.UserInfo, now time.Time) (proxyv1.AccessibleCluster, bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.table.Describe(cluster, caller, now)
 }
 
 // GrantsOn is grant.Table.GrantsOn.
@@ -119,7 +139,7 @@ func (x *Index) change(edit func() Event) {
 	x.mu.Lock()
 	change, subscribers := edit(), x.subscribers
 	x.mu.Unlock()
-	if len(change.Clusters)+len(change.FleetBindings) > 0 {
+	if len(change.Clusters)+len(change.FleetBindings) > 0 || cmp.Or(change.Lock, change.Policy, change.Request) != "" {
 		for _, notify := range subscribers {
 			(*notify)(change)
 		}

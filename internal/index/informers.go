@@ -2,6 +2,7 @@ package index
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -17,19 +18,17 @@ import (
 	"github.com/fleetauth/fleetauth/internal/grant"
 )
 
-// New returns an index that is fed by the given informers, which must have been made by contact.
+// New returns an index that is fed by the given informers, which must have been made by health.
 func New(ctx context.Context, informers cache.Informers, health *HubHealth, operatorNamespace string) (*Index, error) {
 	x := &Index{health: health, table: grant.NewTable(operatorNamespace), members: map[string]Member{}}
-	if err := follow(ctx, x, informers, &rbacv1.ClusterRole{}, onRBAC(x, x.table.SetRole, x.table.DeleteRole)); err != nil {
-		return nil, err
-	}
-	if err := follow(ctx, x, informers, &rbacv1.ClusterRoleBinding{}, onRBAC(x, x.table.SetBinding, x.table.DeleteBinding)); err != nil {
-		return nil, err
-	}
-	if err := follow(ctx, x, informers, &v1alpha1.FleetBinding{}, x.onFleetBinding); err != nil {
-		return nil, err
-	}
-	return x, follow(ctx, x, informers, &v1alpha1.Cluster{}, x.onCluster)
+	return x, errors.Join(
+		follow(ctx, x, informers, &rbacv1.ClusterRole{}, onRBAC(x, x.table.SetRole, x.table.DeleteRole)),
+		follow(ctx, x, informers, &rbacv1.ClusterRoleBinding{}, onRBAC(x, x.table.SetBinding, x.table.DeleteBinding)),
+		follow(ctx, x, informers, &v1alpha1.FleetBinding{}, x.onFleetBinding),
+		follow(ctx, x, informers, &v1alpha1.Lock{}, x.onLock),
+		follow(ctx, x, informers, &v1alpha1.AccessPolicy{}, func(policy *v1alpha1.AccessPolicy, _ bool) Event { return Event{Policy: policy.Name} }),
+		follow(ctx, x, informers, &v1alpha1.AccessRequest{}, x.onRequest),
+		follow(ctx, x, informers, &v1alpha1.Cluster{}, x.onCluster))
 }
 
 func follow[T client.Object](ctx context.Context, x *Index, informers cache.Informers, kind T, apply func(object T, deleted bool) Event) error {
@@ -78,6 +77,9 @@ func onRBAC[T client.Object](x *Index, set func(T) grant.Reach, remove func(stri
 		if name, found := strings.CutPrefix(object.GetName(), grant.HubRBACPrefix); found {
 			change.FleetBindings = []string{name}
 		}
+		if name, found := strings.CutPrefix(object.GetName(), grant.PolicyRBACPrefix); found {
+			change.Policy, _, _ = strings.Cut(name, ":")
+		}
 		return change
 	}
 }
@@ -92,10 +94,32 @@ func (x *Index) onFleetBinding(object *v1alpha1.FleetBinding, deleted bool) Even
 	return change
 }
 
+// onLock touches no member: a Lock is for the gateway alone.
+func (x *Index) onLock(object *v1alpha1.Lock, deleted bool) Event {
+	if deleted {
+		x.table.DeleteLock(object.Name)
+	} else {
+		x.table.SetLock(object)
+	}
+	x.version.Add(1)
+	return Event{Lock: object.Name}
+}
+
+// onRequest leaves the members to the deletion of the request's FleetBinding, which follows.
+func (x *Index) onRequest(object *v1alpha1.AccessRequest, deleted bool) Event {
+	if deleted {
+		x.table.DeleteRequest(object)
+	}
+	if deleted || x.table.SetRequest(object) {
+		x.version.Add(1)
+	}
+	return Event{Request: object.Name}
+}
+
 func (x *Index) onCluster(object *v1alpha1.Cluster, deleted bool) Event {
 	old, existed := x.members[object.Name]
 	next := Member{Cluster: grant.ClusterOf(object), Object: object, Closed: closed(object), GrantsVersion: x.version.Add(1)}
-	change := Event{Clusters: []string{object.Name}}
+	change := Event{Clusters: []string{object.Name}, Fleet: true}
 	if x.members[object.Name] = next; deleted {
 		delete(x.members, object.Name)
 		change.Gone = object.Name

@@ -4,10 +4,12 @@ package kubeconfig
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/internal/kube"
 )
 
@@ -20,6 +22,7 @@ func Contexts(ctx context.Context, hub *kube.Server, entry *clientcmdapi.Cluster
 	if err != nil {
 		return nil, err
 	}
+	clusters = slices.DeleteFunc(clusters, func(cluster proxyv1.AccessibleCluster) bool { return cluster.Lock != nil })
 	fleet := clientcmdapi.NewConfig()
 	fleet.AuthInfos[user] = loginOf(hub.Config)
 	for _, cluster := range clusters {

@@ -2,6 +2,7 @@ package member
 
 import (
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -21,7 +22,7 @@ type inventory struct {
 
 func newInventory(b *budget) *inventory {
 	return &inventory{charge: charge{budget: b}, Inventory: grant.Inventory{
-		Namespaces: map[string]grant.Namespace{}, Ours: map[grant.Key]grant.Stored{}, Others: sets.New[grant.Key](),
+		Namespaces: map[string]grant.Namespace{}, Ours: map[grant.Key]grant.Stored{}, Others: sets.New[grant.Key](), Foreign: sets.New[grant.Key](),
 	}}
 }
 
@@ -50,7 +51,7 @@ func (v *inventory) put(object grant.APIObject) bool {
 	if wasOurs && (old.ResourceVersion == stored.ResourceVersion || newer(old.ResourceVersion, stored.ResourceVersion)) {
 		return false
 	}
-	wasOthers := v.Others.Has(stored.Key)
+	wasOthers, wasForeign := v.Others.Has(stored.Key), v.Foreign.Has(stored.Key)
 	v.remove(stored.Key)
 	// An object that is seen to lose its marks is still the one that the reconciler wrote.
 	if grant.Owned(object) || wasOurs && !grant.Copied(object) {
@@ -60,7 +61,10 @@ func (v *inventory) put(object grant.APIObject) bool {
 	}
 	v.Others.Insert(stored.Key)
 	v.size += weighKey(stored.Key)
-	return !wasOthers
+	if slices.ContainsFunc(stored.Subjects, grant.ForeignSubject) {
+		v.Foreign.Insert(stored.Key)
+	}
+	return !wasOthers || wasForeign != v.Foreign.Has(stored.Key)
 }
 
 // drop records a deletion, and reports whether that can change a plan.
@@ -86,6 +90,7 @@ func (v *inventory) remove(key grant.Key) {
 	} else if v.Others.Has(key) {
 		v.size -= weighKey(key)
 		v.Others.Delete(key)
+		v.Foreign.Delete(key)
 	}
 }
 
@@ -115,6 +120,7 @@ func (v *inventory) replace(kind grant.Kind, with *inventory) {
 	}
 	maps.Copy(v.Ours, with.Ours)
 	maps.Copy(v.Others, with.Others)
+	maps.Copy(v.Foreign, with.Foreign)
 	maps.Copy(v.Namespaces, with.Namespaces)
 	v.size += with.size
 }

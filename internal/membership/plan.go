@@ -42,7 +42,7 @@ const (
 	TokensNotTaken
 	// BorrowedRights: the admin would lose their rights in mid-unjoin.
 	BorrowedRights
-	// NotReleased: the operator has not let the Cluster go.
+	// NotReleased: the operator has not removed the Cluster's finalizer.
 	NotReleased
 )
 
@@ -63,7 +63,8 @@ type Action struct{ Do, Doing, Done string }
 
 var (
 	write  = Action{"write", "writing", "written"}
-	ensure = Action{"ensure", "creating", "created"}
+	ensure = Action{"ensure", "ensuring", "created"}
+	issue  = Action{"issue", "issuing", "issued"}
 	remove = Action{"delete", "deleting", "deleted"}
 	// Accounts are revoked by deleting them, which is safe only if they can be made again.
 	revoke = Action{"revoke", "revoking", "revoked"}

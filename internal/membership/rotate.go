@@ -51,7 +51,7 @@ func checkRotation(ctx context.Context, r Request) (s secrets, o *Ownership, err
 		return s, nil, err
 	}
 	if o.secret == nil || !o.Cluster.DeletionTimestamp.IsZero() {
-		return s, nil, refuse(NoWayOut, "the hub has no live Cluster %q with a token to replace; see `kubectl get fcl`, or use join", r.Name)
+		return s, nil, refuse(NoWayOut, "the hub has no Cluster %q, or it is being deleted or has lost its Secret; see `kubectl get fcl`, or use join", r.Name)
 	}
 	if err := o.inspect(ctx, r, ""); err != nil {
 		return s, nil, err

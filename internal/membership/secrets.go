@@ -98,7 +98,7 @@ func (p *Plan) addTokens(s secrets) {
 	p.addNamespace(true, s.namespace)
 	for i, account := range []string{v1alpha1.ManagerName, v1alpha1.ImpersonatorName} {
 		ref, token := s.refs()[i], "dry-run"
-		p.add(false, ensure, "a token of "+account, func(ctx context.Context, on servers) error {
+		p.add(false, issue, "a token of "+account, func(ctx context.Context, on servers) error {
 			issued, err := newToken(ctx, on.member, s.namespace, account, s.lifetime)
 			if err != nil || on.dry {
 				return err

@@ -47,7 +47,7 @@ func PlanUnjoin(ctx context.Context, r Request, force bool) (u *Unjoin, err erro
 		if u.Cluster != nil {
 			u.add(true, remove, "Cluster "+u.Name, u.deleteCluster)
 		}
-		u.add(true, remove, "the Secrets that join made", u.deleteSecrets)
+		u.add(true, remove, "any Secrets that join made", u.deleteSecrets)
 	}
 	if u.Clears() {
 		u.add(false, remove, "the accounts, and the RBAC that the operator wrote", u.clearMember)
@@ -121,7 +121,7 @@ func (u *Unjoin) pollCluster(ctx context.Context, on servers) (string, error) {
 	}
 	switch ready := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady); {
 	case ready == nil || ready.Status != metav1.ConditionFalse || cluster.Spec.Orphans():
-		return "the operator has not let go of it yet", nil
+		return "the operator has not finished with it yet", nil
 	case u.Clears() || u.force:
 		return "the operator cannot clear the member (" + ready.Reason + ")", u.orphan(ctx, on)
 	default:

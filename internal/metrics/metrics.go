@@ -24,8 +24,10 @@ type Metrics struct {
 
 // Source is asked for the state of the fleet at each scrape.
 type Source struct {
-	Clusters func() []*v1alpha1.Cluster
-	Current  func() bool
+	Clusters      func() []*v1alpha1.Cluster
+	FleetBindings func() []v1alpha1.FleetBinding
+	Requests      func() []v1alpha1.AccessRequest
+	Current       func() bool
 }
 
 // New registers the series in a registry of their own.
@@ -73,7 +75,7 @@ var (
 
 // Describe implements prometheus.Collector.
 func (Source) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{ready, tokenExpiry, renewed, current} {
+	for _, desc := range []*prometheus.Desc{ready, tokenExpiry, renewed, current, failing, requests, oldest, unapproved} {
 		out <- desc
 	}
 }
@@ -88,6 +90,7 @@ func (s Source) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	flag(current, s.Current())
+	s.collectAccess(out)
 	for _, cluster := range s.Clusters() {
 		conditions := cluster.Status.Conditions
 		flag(ready, meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReady), cluster.Name)

@@ -73,6 +73,23 @@ var _ = Describe("The operator's metrics", func() {
 		Eventually(scrape).ShouldNot(ContainSubstring(`cluster="m1"`))
 	})
 
+	It("show a pending request, access that nobody approved, and a failing FleetBinding", func() {
+		declare(m1, nil)
+		attended, unattended := Offer(hub, "m1", nil), Offer(hub, "m1", func(spec *v1alpha1.AccessPolicySpec) { spec.Approvals = new(0) })
+		for _, policy := range []*v1alpha1.AccessPolicy{attended, unattended} {
+			request := Request(policy, "private-name", "m1")
+			Expect(ClientFor(hub, hub.Login("private-name", "oncall")).Create(ctx, request)).To(Succeed())
+			DeferCleanup(func() { Remove(hub, request) })
+		}
+		failing := Create(hub, FleetBinding("m1", "someone", Role("absent")))
+		Eventually(scrape).Should(And(
+			ContainSubstring(`fleetauth_access_requests{phase="Pending",policy="`+attended.Name+`"} 1`),
+			ContainSubstring(`fleetauth_access_request_pending_since_timestamp_seconds{policy="`+attended.Name),
+			ContainSubstring(`fleetauth_access_unapproved_timestamp_seconds{cluster="m1",policy="`+unattended.Name),
+			ContainSubstring(`fleetauth_fleetbinding_failing{fleetbinding="`+failing.Name+`"} 1`)))
+		Expect(scrape()).NotTo(Or(ContainSubstring("private-name"), ContainSubstring(`cluster="m1",policy="`+attended.Name+`"`)))
+	})
+
 	It("are scraped by a real Prometheus, which verifies the certificate", func() {
 		Needs("prometheus", "prometheus")
 		dir, address := GinkgoT().TempDir(), testfleet.Loopback(testfleet.FreePort())
@@ -95,7 +112,10 @@ var _ = Describe("The operator's metrics", func() {
 		file := filepath.Join(GinkgoT().TempDir(), "rules.json")
 		Expect(os.WriteFile(file, rule.Spec, 0o600)).To(Succeed())
 		Expect(testfleet.Output(exec.CommandContext(ctx, "promtool", "check", "rules", file), "")).To(MatchRegexp(`SUCCESS: [1-9]\d* rules`))
-		defined := string(Must(os.ReadFile(filepath.Join(testfleet.Root(), "internal", "metrics", "metrics.go"))))
+		var defined string
+		for _, source := range Must(filepath.Glob(filepath.Join(testfleet.Root(), "internal", "metrics", "*.go"))) {
+			defined += string(Must(os.ReadFile(source)))
+		}
 		for _, name := range regexp.MustCompile(`fleetauth_\w+`).FindAllString(string(rule.Spec), -1) {
 			Expect(defined).To(ContainSubstring(strconv.Quote(name)))
 		}

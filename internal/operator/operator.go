@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -55,7 +56,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Hub: delegation, Index: h.index, Registry: h.registry, Metrics: series, Audit: options.Audit, Clock: options.Clock, Limits: options.Limits,
 	})
 	fleet := controllers.Fleet{
-		Hub: h.GetClient(), HubIdentity: h.identity, Index: h.index, Registry: h.registry, Events: h.GetEventRecorder("fleetauth"), Metrics: series, Clock: options.Clock,
+		Hub: h.GetClient(), Uncached: h.GetAPIReader(), HubIdentity: h.identity, Index: h.index, Registry: h.registry,
+		Events: h.GetEventRecorder("fleetauth"), Metrics: series, Clock: options.Clock,
 	}
 	reconcile := func(ctx context.Context) error { return controllers.Run(ctx, fleet) }
 	err = errors.Join(
@@ -91,12 +93,31 @@ func (h *hub) serve(ctx context.Context, address string, handler http.Handler) e
 }
 
 func (h *hub) metrics(ctx context.Context) *metrics.Metrics {
-	series := metrics.New(metrics.Source{Current: h.index.Current, Clusters: func() (clusters []*v1alpha1.Cluster) {
-		for _, known := range h.index.Members() {
-			clusters = append(clusters, known.Object)
+	// A cache that is not filled yet would block the scrape. fleetauth_index_current says so.
+	list := func(into client.ObjectList) {
+		if h.index.Current() {
+			_ = h.GetClient().List(ctx, into, client.UnsafeDisableDeepCopy)
 		}
-		return clusters
-	}})
+	}
+	series := metrics.New(metrics.Source{
+		Current: h.index.Current,
+		Clusters: func() (clusters []*v1alpha1.Cluster) {
+			for _, known := range h.index.Members() {
+				clusters = append(clusters, known.Object)
+			}
+			return clusters
+		},
+		FleetBindings: func() []v1alpha1.FleetBinding {
+			var bindings v1alpha1.FleetBindingList
+			list(&bindings)
+			return bindings.Items
+		},
+		Requests: func() []v1alpha1.AccessRequest {
+			var requests v1alpha1.AccessRequestList
+			list(&requests)
+			return requests.Items
+		},
+	})
 	h.onClusterGone(ctx, series.Forget)
 	return series
 }

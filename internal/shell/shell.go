@@ -49,3 +49,11 @@ func WithFlags(text, flags string) string {
 	}
 	return text[:at[1]] + flags + text[at[1]:]
 }
+
+// suggestion matches a command in backquotes, or one that ends a line after a colon or an indent.
+var suggestion = regexp.MustCompile("`kubectl [^`\n]*|(?m:(: |^  )kubectl .*$)")
+
+// AppendFlags adds flags to the end of each command that a message suggests.
+func AppendFlags(message, flags string) string {
+	return suggestion.ReplaceAllStringFunc(message, func(command string) string { return command + flags })
+}

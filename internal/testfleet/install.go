@@ -31,7 +31,8 @@ func (c *Cluster) install(ctx context.Context, gatewayPort int, source string) e
 		return err
 	}
 	return Until(ctx, "the CRDs", func(ctx context.Context) error {
-		return errors.Join(c.List(ctx, &v1alpha1.ClusterList{}), c.List(ctx, &v1alpha1.FleetBindingList{}))
+		_, err := c.Kubectl(ctx, "", "wait", "--for=condition=Established", "crd", "--all")
+		return errors.Join(err, c.List(ctx, &v1alpha1.ClusterList{}), c.List(ctx, &v1alpha1.FleetBindingList{}))
 	})
 }
 

@@ -3,7 +3,11 @@
 // +kubebuilder:skip
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+)
 
 // Names in the aggregated API.
 const (
@@ -23,15 +27,42 @@ func ProxyPath(cluster string) string {
 	return Root + "/clusters/" + cluster + "/proxy"
 }
 
-// AccessibleCluster is a cluster that the caller may enter, and as whom.
+// AccessibleCluster is a cluster on which a grant names the caller.
 type AccessibleCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
 	// Available says whether the gateway would proxy to the cluster now.
 	Available bool `json:"available"`
-	// Access has one entry for each identity that the caller can have there.
+	// Access has one entry for each identity that the caller can have there. It has none under a Lock.
 	Access []Access `json:"access"`
+	// Grants are those that name the caller or one of their groups.
+	Grants []Grant `json:"grants"`
+	// Lock shuts the caller out, whatever the grants say.
+	Lock *Lock `json:"lock,omitempty"`
+}
+
+// Grant is what one FleetBinding or RBAC grant gives one subject.
+type Grant struct {
+	// Kind and Name are the subject's.
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Verbs on clusters/proxy.
+	Verbs []string `json:"verbs"`
+	// Binding is the grant, as Kind/name.
+	Binding string `json:"binding"`
+	// Request names the AccessRequest that the grant was written for.
+	Request string `json:"request,omitempty"`
+	// Roles are a FleetBinding's. With an RBAC grant, the member's own RBAC says what the subject may do.
+	Roles     []v1alpha1.RoleGrant `json:"roles,omitempty"`
+	ExpiresAt *metav1.Time         `json:"expiresAt,omitempty"`
+}
+
+// Lock is a Lock, as those whom it names may see it.
+type Lock struct {
+	Name      string       `json:"name"`
+	Reason    string       `json:"reason"`
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 }
 
 // Access is the identity that a member sees for some verbs, and why.

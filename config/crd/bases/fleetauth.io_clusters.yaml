@@ -78,7 +78,7 @@ spec:
               deletionPolicy:
                 description: |-
                   DeletionPolicy says what deleting the Cluster does to the member. Delete, the default, removes
-                  the RBAC that the operator wrote there. Orphan leaves it.
+                  the RBAC that the operator wrote there. Orphan leaves it, and so does deleting a suspended Cluster.
                 enum:
                 - Delete
                 - Orphan
@@ -220,6 +220,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              foreignBindings:
+                description: |-
+                  ForeignBindings lists the first 32 bindings that someone made in the member to a name that begins
+                  with fleetauth:. They give more than the FleetBindings say.
+                items:
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               identity:
                 description: Identity is the UID of the member's kube-system namespace.
                   Only one Cluster records each identity.

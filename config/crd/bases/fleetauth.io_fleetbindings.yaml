@@ -28,6 +28,12 @@ spec:
     - jsonPath: .status.clustersSynced
       name: Synced
       type: integer
+    - jsonPath: .status.subjects
+      name: Subjects
+      type: string
+    - jsonPath: .status.roles
+      name: Roles
+      type: string
     - jsonPath: .spec.expiresAt
       name: Expires
       type: string
@@ -223,6 +229,7 @@ spec:
                       - auth-delegator
                       - extension-apiserver
                       - metrics-reader
+                      - auditor
                       type: string
                     role:
                       description: Role names a Role in each of the namespaces.
@@ -480,9 +487,16 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              roles:
+                description: Roles names the first roles and their scopes, for `kubectl
+                  get`.
+                type: string
               skippedHub:
                 description: SkippedHub names the Cluster that matches, but is left
                   out because it is the hub.
+                type: string
+              subjects:
+                description: Subjects names the first subjects, for `kubectl get`.
                 type: string
               unconfirmedRemovals:
                 description: |-

@@ -44,23 +44,59 @@ rules:
 - apiGroups:
   - fleetauth.io
   resources:
+  - accesspolicies
+  verbs:
+  - approve
+  - get
+  - list
+  - request
+  - watch
+- apiGroups:
+  - fleetauth.io
+  resources:
+  - accesspolicies/status
+  - accessrequests/status
+  - clusters/status
+  - fleetbindings/status
+  - locks/status
+  verbs:
+  - update
+- apiGroups:
+  - fleetauth.io
+  resources:
+  - accessrequests
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - update
+  - watch
+- apiGroups:
+  - fleetauth.io
+  resources:
   - clusters
   verbs:
   - get
+  - grant
   - list
   - patch
   - watch
 - apiGroups:
   - fleetauth.io
   resources:
-  - clusters/status
-  - fleetbindings/status
+  - fleetbindings
   verbs:
-  - update
+  - create
+  - delete
+  - get
+  - list
+  - watch
 - apiGroups:
   - fleetauth.io
   resources:
-  - fleetbindings
+  - locks
   verbs:
   - get
   - list

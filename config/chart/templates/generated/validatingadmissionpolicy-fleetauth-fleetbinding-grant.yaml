@@ -28,6 +28,7 @@ spec:
       - DELETE
       resources:
       - fleetbindings
+      - accesspolicies
   validations:
   - expression: variables.everywhere || ((object == null || (size(variables.new) >
       0 && size(variables.new) <= 8)) && (oldObject == null || (size(variables.old)

@@ -1,0 +1,90 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/fleetauth/fleetauth/api/v1alpha1"
+	"github.com/fleetauth/fleetauth/internal/grant"
+)
+
+// errNameTaken says that someone else's object on the hub has a name that the operator needs.
+var errNameTaken = errors.New("belongs to someone else and is left alone; delete it, or choose another name")
+
+// hubRBAC is the ClusterRoles and ClusterRoleBindings that the hub should hold for one object.
+type hubRBAC struct {
+	// part is the value of v1alpha1.ManagedBy.
+	part string
+	// names are all that the object can have a role and a binding by.
+	names []string
+	// owner has the hub's garbage collector remove them if the object goes while no leader runs.
+	owner  metav1.OwnerReference
+	wanted []grant.Object
+}
+
+func ownedBy(kind string, owner metav1.Object) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true)}
+}
+
+// sync makes the hub hold all the wanted objects, or none.
+func (h hubRBAC) sync(ctx context.Context, hub client.Client) error {
+	held, wanted := map[grant.Key]grant.Stored{}, map[grant.Key]grant.Object{}
+	var taken error
+	for _, name := range h.names {
+		for _, kind := range []grant.Kind{grant.ClusterRole, grant.ClusterRoleBinding} {
+			key, object := grant.Key{Kind: kind, Name: name}, kind.New()
+			switch err := hub.Get(ctx, client.ObjectKey{Name: name}, object); {
+			case apierrors.IsNotFound(err):
+			case err != nil:
+				return err
+			case v1alpha1.WrittenBy(object, h.part) || isEmptyRole(object):
+				held[key] = grant.Read(object, h.part)
+			case len(h.wanted) > 0:
+				taken = fmt.Errorf("%s on the hub %w", key, errNameTaken)
+			}
+		}
+	}
+	// Binding the subjects to someone else's role would give them whatever it holds.
+	if taken == nil {
+		for _, object := range h.wanted {
+			wanted[object.Key] = object
+		}
+	}
+	for _, change := range grant.Writes(held, wanted) {
+		if err := h.write(ctx, hub, change, held[change.Key].Tampered); err != nil {
+			return fmt.Errorf("writing %s on the hub: %w", change.Key, err)
+		}
+	}
+	return taken
+}
+
+// isEmptyRole finds a role with nothing in it but its name. The hub's aggregation controller makes one if
+// it applies rules to an aggregated role that has just been deleted.
+func isEmptyRole(object grant.APIObject) bool {
+	role, is := object.(*rbacv1.ClusterRole)
+	return is && len(role.Labels)+len(role.Annotations)+len(role.Rules) == 0 && role.AggregationRule == nil
+}
+
+func (h hubRBAC) write(ctx context.Context, hub client.Client, change grant.Write, tampered bool) error {
+	object := change.Render(h.part)
+	// The operator may not escalate, so it could not update a role that has gained an aggregationRule.
+	if change.Delete || tampered && change.ResourceVersion != "" {
+		err := hub.Delete(ctx, object, client.Preconditions{ResourceVersion: &change.ResourceVersion})
+		if err = client.IgnoreNotFound(err); err != nil || change.Delete {
+			return err
+		}
+		change.ResourceVersion = ""
+	}
+	object.SetOwnerReferences([]metav1.OwnerReference{h.owner})
+	if change.ResourceVersion == "" {
+		return hub.Create(ctx, object)
+	}
+	object.SetResourceVersion(change.ResourceVersion)
+	return hub.Update(ctx, object)
+}
