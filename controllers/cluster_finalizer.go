@@ -48,8 +48,9 @@ func (r *ClusterReconciler) clear(ctx context.Context, cluster *v1alpha1.Cluster
 	// A member that drags the work out must not hold up a change of spec, such as to Orphan.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	name, generation := cluster.Name, cluster.Generation
 	stopIfChanged := func(index.Event) {
-		if latest, _ := r.Index.Member(cluster.Name); latest.Object == nil || latest.Object.Generation != cluster.Generation {
+		if latest, _ := r.Index.Member(name); latest.Object == nil || latest.Object.Generation != generation {
 			cancel()
 		}
 	}

@@ -23,8 +23,9 @@ func readGrants(ctx context.Context, hub *kube.Server) (*grant.Table, error) {
 		bindings      rbacv1.ClusterRoleBindingList
 		fleetBindings v1alpha1.FleetBindingList
 		locks         v1alpha1.LockList
+		requests      v1alpha1.AccessRequestList
 	)
-	for _, list := range []client.ObjectList{&roles, &bindings, &fleetBindings, &locks} {
+	for _, list := range []client.ObjectList{&roles, &bindings, &fleetBindings, &locks, &requests} {
 		if err := hub.List(ctx, list); err != nil {
 			return nil, kube.OnHub("reading the grants takes the ClusterRole fleetauth-auditor (`kubectl fleetauth access` shows your own without it)", err)
 		}
@@ -44,6 +45,9 @@ func readGrants(ctx context.Context, hub *kube.Server) (*grant.Table, error) {
 	}
 	for _, lock := range locks.Items {
 		table.SetLock(&lock)
+	}
+	for _, request := range requests.Items {
+		table.SetRequest(&request)
 	}
 	return table, nil
 }

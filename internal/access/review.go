@@ -176,7 +176,10 @@ func (r Reviewer) ask(ctx context.Context, cluster string) (objects []grant.APIO
 
 // isDefault finds what Kubernetes gives everyone who logs in: discovery, and questions about oneself.
 func isDefault(h grant.Holding) bool {
-	return h.Everyone && slices.Contains([]string{"system:basic-user", "system:discovery", "system:public-info-viewer"}, h.Role.Name) && !isAdmin(h.Rules)
+	return h.Everyone && slices.Contains([]string{"system:basic-user", "system:discovery", "system:public-info-viewer"}, h.Role.Name) &&
+		!slices.ContainsFunc(h.Rules, func(rule rbacv1.PolicyRule) bool {
+			return slices.ContainsFunc(rule.Resources, func(resource string) bool { return !strings.HasPrefix(resource, "selfsubject") })
+		})
 }
 
 var adminRights = []rbacv1.PolicyRule{

@@ -37,7 +37,7 @@ var _ = Describe("request and lock", Ordered, ContinueOnFailure, func() {
 		Expect(plugin("request", "--as=stranger")).To(succeed("No AccessPolicy"))
 		request, ended := ask(policy)
 		Expect(plugin("requests", as(hub.Login("colleague", "oncall")))).To(succeed("You have no request"))
-		Expect(plugin("approve", request, asker)).To(fail("your own request"))
+		Expect(plugin("approve", request, as(hub.Login(user, "sre")))).To(fail("your own request"))
 		Expect(plugin("approve", request, approver, "--dry-run=server")).To(succeed(user, "edit in default"))
 		Consistently(ended).ShouldNot(Receive())
 

@@ -27,7 +27,7 @@ var _ = Describe("rotate", func() {
 			Eventually(plugin).WithArguments("rotate", name, adminOf(m1), as(hub.Login("reader"))).Should(fail("can be written", "forbidden"))
 			Eventually(plugin).WithArguments("rotate", name, "--cluster-kubeconfig="+Kubeconfig(m1.Login("deleter"))).Should(fail("can be created", "forbidden"))
 			Expect(plugin("rotate", name, adminOf(m2))).To(fail("is not the member"))
-			Expect(plugin("rotate", "absent", adminOf(m1))).To(fail("no live Cluster", "join"))
+			Expect(plugin("rotate", "absent", adminOf(m1))).To(fail("no Cluster", "join"))
 		})
 
 		Expect(plugin("rotate", name, adminOf(m1))).To(succeed("revoked"))

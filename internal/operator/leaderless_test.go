@@ -19,13 +19,13 @@ import (
 
 var _ = Describe("With no leader and the member frozen", func() {
 	It("a Lock, a revoked request and an expired one still end access on every replica", func() {
-		leader, relay := start(), relayTo(m1)
+		leader, relay := start("--leader-elect"), relayTo(m1)
 		declare(m1, func(cluster *v1alpha1.Cluster) { cluster.Spec.APIEndpoint = "https://" + relay.Address })
 		policy := Offer(hub, "m1", func(spec *v1alpha1.AccessPolicySpec) {
 			spec.Approvals, spec.Requesters = new(0), append(spec.Requesters, v1alpha1.Subject{Kind: rbacv1.GroupKind, Name: "system:serviceaccounts:default"})
 		})
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: v1alpha1.DefaultNamespace, Name: operator.LeaseName}}
-		replicas := []*testfleet.Operator{run(Must(hub.OperatorConfig(ctx))), run(Must(hub.OperatorConfig(ctx)))}
+		replicas := []*testfleet.Operator{run(Must(hub.OperatorConfig(ctx)), "--leader-elect"), run(Must(hub.OperatorConfig(ctx)), "--leader-elect")}
 		serve(replicas...)
 		type person struct {
 			request *v1alpha1.AccessRequest

@@ -3,6 +3,7 @@ package operator_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -44,8 +45,11 @@ func run(login *rest.Config, flags ...string) *testfleet.Operator {
 	replica := Must(fleet.RunOperator(program, login, testfleet.NewPorts(0), flags...))
 	DeferCleanup(func() {
 		replica.Kill()
+		if _, race, found := strings.Cut(replica.Log(), "DATA RACE"); found {
+			Fail("DATA RACE" + race)
+		}
 		// Every token here is a JWT.
-		Expect(replica.Log()).NotTo(Or(ContainSubstring("DATA RACE"), ContainSubstring("panic"), ContainSubstring("eyJ")))
+		Expect(replica.Log()).NotTo(Or(ContainSubstring("panic"), ContainSubstring("eyJ")))
 	})
 	return replica
 }
