@@ -92,7 +92,7 @@ func (r *ClusterReconciler) staleObjects(ctx context.Context, cluster *v1alpha1.
 	}
 	keys := make([]string, len(deletions))
 	for i, deletion := range deletions {
-		keys[i] = deletion.Key.String()
+		keys[i] = deletion.String()
 	}
 	return connection.Redact(labelled + ": " + strings.Join(keys, ", "))
 }

@@ -89,5 +89,6 @@ var _ = Describe("A Lock", Ordered, func() {
 			Expect(others.Delete(ctx, lock)).To(Succeed())
 		}
 		Expect(hub.Create(ctx, Lock(rbacv1.GroupKind, "system:authenticated"))).To(MatchError(ContainSubstring("cannot be locked")))
+		Expect(hub.Create(ctx, Lock(rbacv1.UserKind, "fleetauth:user:ada"))).To(MatchError(ContainSubstring("write the name on the hub")))
 	})
 })

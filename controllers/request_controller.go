@@ -84,6 +84,7 @@ func (r *RequestReconciler) read(ctx context.Context, name string) (*request, er
 		known, exists := r.Index.Member(q.Spec.Cluster)
 		q.policy, q.covered = policy, exists && known.Object.DeletionTimestamp.IsZero() && grant.Offer(policy).Reaches(known.Cluster)
 	}
+	q.lock = r.Index.LockOn(q.Spec.Cluster, grant.Caller(q.Spec.Requester, nil), q.now)
 	for other, open := range r.open {
 		if other != name && open.requester == q.Spec.Requester {
 			q.others[open.phase]++
@@ -142,7 +143,7 @@ func (r *RequestReconciler) announcePhase(object *v1alpha1.AccessRequest) {
 	r.event(object, eventType, reason, fmt.Sprintf("%s asked for %s on %s (%s): %s", spec.Requester, spec.Policy, spec.Cluster, spec.Reason, object.Status.Message))
 }
 
-// watch queues a request when it, its FleetBinding or its policy changes. A policy's status follows the Clusters.
+// watch queues a request when it, its FleetBinding, its policy or a Lock changes. A policy's status follows the Clusters.
 func (r *RequestReconciler) watch(ctx context.Context, q queue) error {
 	each := func(visit func(*v1alpha1.AccessRequest)) error {
 		var requests v1alpha1.AccessRequestList
@@ -161,10 +162,10 @@ func (r *RequestReconciler) watch(ctx context.Context, q queue) error {
 				q.Add(name)
 			}
 		}
-		if change.Policy != "" {
+		if change.Policy != "" || change.Lock != "" {
 			// A cache that has been listed once fails no later list.
 			_ = each(func(object *v1alpha1.AccessRequest) {
-				if object.Spec.Policy == change.Policy && !object.Status.Phase.Final() {
+				if phase := object.Status.Phase; !phase.Final() && object.Spec.Policy == change.Policy || phase == v1alpha1.PhasePending && change.Lock != "" {
 					q.Add(object.Name)
 				}
 			})

@@ -29,6 +29,8 @@ type request struct {
 	policy *v1alpha1.AccessPolicy
 	// covered says that the policy reaches the request's cluster.
 	covered bool
+	// lock is one on the requester's name. Their groups are not known here.
+	lock *grant.Lock
 	// others counts the requester's other requests by phase.
 	others map[v1alpha1.Phase]int
 	now    time.Time
@@ -107,26 +109,26 @@ func (q *request) outsidePolicy() string {
 		return "the AccessPolicy does not cover the cluster " + q.Spec.Cluster
 	case q.Spec.Duration.Value() > policy.Spec.MaxDuration.Value():
 		return "the AccessPolicy gives access for at most " + string(policy.Spec.MaxDuration)
+	case q.lock != nil:
+		return "the requester is locked out by the Lock " + q.lock.Name
 	case reserved != "":
 		return "the requester cannot enter through the gateway: " + reserved
 	}
 	return ""
 }
 
-// start stamps the term, and returns its end. The shortest duration that anyone has named counts.
+// start stamps the term, and returns its end.
 func (q *request) start() time.Time {
-	term, approvers := q.Spec.Duration.Value(), []string{}
+	var approvers []string
 	for _, approval := range q.Spec.Approvals {
-		if approvers = append(approvers, approval.Approver); approval.Duration != "" {
-			term = min(term, approval.Duration.Value())
-		}
+		approvers = append(approvers, approval.Approver)
 	}
 	q.Status.Phase, q.Status.Message = v1alpha1.PhaseActive, "the policy asks for no approval"
 	if len(approvers) > 0 {
 		q.Status.Message = member.Bounded("approved by " + grant.Abridge(approvers, ", "))
 	}
 	began := q.now.Truncate(time.Second)
-	q.Status.StartedAt, q.Status.ExpiresAt = &metav1.Time{Time: began}, &metav1.Time{Time: began.Add(term)}
+	q.Status.StartedAt, q.Status.ExpiresAt = &metav1.Time{Time: began}, &metav1.Time{Time: began.Add(q.Spec.Term())}
 	return q.Status.ExpiresAt.Time
 }
 

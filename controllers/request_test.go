@@ -225,7 +225,14 @@ var _ = Describe("An AccessRequest", Ordered, ContinueOnFailure, func() {
 		Create(hub, Lock(rbacv1.GroupKind, "oncall"))
 		Eventually(func() error { return author.Create(ctx, Request(policy, user, "m1"), client.DryRunAll) }).Should(refused("left the company"))
 		Expect(approve(request, "sam")).To(refused("left the company"))
+		Expect(change(hubAs("sam", "sre"), request, `{"revokedBy": "sam"}`)).To(refused("left the company"))
 		Expect(approve(request, "tess")).To(Succeed())
+		Expect(change(author, request, `{"revokedBy": "`+user+`"}`)).To(Succeed())
+	})
+
+	It("is denied if its author is locked out while it waits", func() {
+		request := ask(Offer(hub, "m1", nil), v1alpha1.PhasePending)
+		AwaitPhase(hub, request, v1alpha1.PhaseDenied, Create(hub, Lock(rbacv1.UserKind, user)).Name)
 	})
 
 	It("is denied beyond ten pending, expires unanswered, and is deleted 90 days after its end", func() {
@@ -236,8 +243,8 @@ var _ = Describe("An AccessRequest", Ordered, ContinueOnFailure, func() {
 		}
 		Expect(ask(policy, v1alpha1.PhaseDenied).Status.Message).To(ContainSubstring("may have 10"))
 		DeferCleanup(func() { restart(nil, nil) })
-		skip := func(days time.Duration) {
-			restart(func(o *operator.Options) { o.Clock = clocktesting.NewFakeClock(time.Now().Add(days * 24 * time.Hour)) }, nil)
+		skip := func(days int) {
+			restart(func(o *operator.Options) { o.Clock = clocktesting.NewFakeClock(time.Now().AddDate(0, 0, days)) }, nil)
 		}
 		skip(2)
 		for _, request := range requests {

@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"cmp"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -88,6 +91,15 @@ type AccessRequestSpec struct {
 	// +kubebuilder:validation:MaxLength=512
 	// +optional
 	RevokedBy string `json:"revokedBy,omitempty"`
+}
+
+// Term returns the shortest duration that the requester or an approver has named.
+func (s *AccessRequestSpec) Term() time.Duration {
+	term := s.Duration.Value()
+	for _, approval := range s.Approvals {
+		term = min(term, cmp.Or(approval.Duration, s.Duration).Value())
+	}
+	return term
 }
 
 // AccessRequestStatus is the record of what a request gave, and when.

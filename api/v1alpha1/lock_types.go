@@ -3,7 +3,8 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // LockSpec says who is shut out, from where, why, and until when.
-// +kubebuilder:validation:XValidation:rule="self.subjects.all(s, s.kind != 'Group' || !s.name.startsWith('system:') || s.name.startsWith('system:serviceaccounts:'))",message="a group that begins with system: cannot be locked, because that could leave nobody who may remove the Lock"
+// +kubebuilder:validation:XValidation:rule="self.subjects.all(s, s.kind != 'Group' || !s.name.startsWith('system:') || s.name.startsWith('system:serviceaccounts:'))",message="a group that begins with system: cannot be locked, except a namespace's ServiceAccounts: that could leave nobody who may remove the Lock"
+// +kubebuilder:validation:XValidation:rule="self.subjects.all(s, !s.name.startsWith('fleetauth:'))",message="a name that begins with fleetauth: is what a member sees; write the name on the hub, such as ada for fleetauth:user:ada"
 type LockSpec struct {
 	// Subjects are hub identities. A Group locks everyone in it.
 	// +kubebuilder:validation:MinItems=1

@@ -29,7 +29,7 @@ spec:
   policyName: fleetauth-lock-subjects
   validationActions: [Deny]
 ---
-# Whoever is locked out of a cluster may not ask for it, or let another in. They may still deny and revoke.
+# Whoever is locked out of a cluster may not ask for it, or answer for it. They may still revoke their own.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -46,8 +46,8 @@ spec:
       resources: [accessrequests]
       operations: [CREATE, UPDATE]
   matchConditions:
-  - name: asks-or-approves
-    expression: oldObject == null || object.spec.?approvals.orValue([]) != oldObject.spec.?approvals.orValue([])
+  - name: asks-or-answers
+    expression: oldObject == null || (object.spec != oldObject.spec && object.spec.requester != request.userInfo.username)
   validations:
   - reason: Forbidden
     expression: >-

@@ -55,7 +55,7 @@ spec:
       variables.earlier.all(a, a in variables.approvals) &&
       (!has(oldObject.spec.denial) || object.spec.?denial == oldObject.spec.?denial) &&
       (!has(oldObject.spec.revokedBy) || object.spec.?revokedBy == oldObject.spec.?revokedBy))
-    message: a request and its answers cannot be changed; revoke it, and make another
+    message: a request and its answers cannot be changed; to approve, keep the earlier approvals, and to ask for something else, make another request
   - reason: Forbidden
     expression: >-
       (!variables.approves || (size(variables.added) == 1 && variables.added[0].approver == variables.me)) &&

@@ -96,7 +96,12 @@ func Of(ctx context.Context, hub *kube.Server, who grant.UserInfo) (*Overview, e
 	o := &Overview{User: who.User, Groups: append([]string{}, who.Groups...), Clusters: []ClusterAccess{}}
 	clusters, err := Clusters(ctx, hub)
 	for _, cluster := range clusters {
-		if item, granted := table.Describe(grant.ClusterOf(&cluster), who, time.Now()); granted {
+		// A Lock shows even where no grant does, since that may be to a group that was not named.
+		item, granted := table.Describe(grant.ClusterOf(&cluster), who, time.Now())
+		if lock := table.LockOn(cluster.Name, who, time.Now()); lock != nil {
+			item.Lock = &lock.Lock
+		}
+		if granted || item.Lock != nil {
 			o.Clusters = append(o.Clusters, ClusterAccess{item.Name, item.Grants, item.Lock})
 		}
 	}

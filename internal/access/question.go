@@ -28,13 +28,16 @@ type action struct {
 	namespace string
 	// inNamespaces says that a RoleBinding can allow it.
 	inNamespaces bool
-	// served is false for a resource that the member's discovery lacks. RBAC can still name it.
-	served bool
+	// doubt is for the person who asked, if they may have meant something else. RBAC can name anything.
+	doubt string
 }
 
 // resolve reads the resource as kubectl would, with its short and singular names.
 func (q *Question) resolve(member *kube.Server) (*action, error) {
-	a := &action{PolicyRule: rbacv1.PolicyRule{Verbs: []string{q.Verb}}, namespace: q.Namespace, served: true}
+	a := &action{PolicyRule: rbacv1.PolicyRule{Verbs: []string{q.Verb}}, namespace: q.Namespace}
+	if _, known := gatewayVerbs[q.Verb]; !known && !slices.Contains([]string{rbacv1.VerbAll, "impersonate", "bind", "escalate", "approve", "sign", "use", "post", "put"}, q.Verb) {
+		a.doubt = fmt.Sprintf("%q is no verb of Kubernetes' own, such as get, list or create", q.Verb)
+	}
 	if strings.HasPrefix(q.Resource, "/") {
 		a.NonResourceURLs = []string{q.Resource}
 		return a, nil
@@ -57,7 +60,9 @@ func (q *Question) resolve(member *kube.Server) (*action, error) {
 		return nil, fmt.Errorf("finding the resource %s: %w", text, err)
 	}
 	// These are RBAC's own, and in no discovery.
-	a.served = slices.Contains([]string{rbacv1.ResourceAll, "users", "groups"}, wanted.Resource)
+	if !slices.Contains([]string{rbacv1.ResourceAll, "users", "groups"}, wanted.Resource) {
+		a.doubt = fmt.Sprintf("it serves no resource %q", text)
+	}
 	if rest != "" {
 		a.ResourceNames = []string{rest}
 	}
@@ -75,6 +80,9 @@ func (a *action) take(group string, resource metav1.APIResource, siblings []meta
 		a.Resources[0] += "/" + rest
 	} else if rest != "" {
 		a.ResourceNames = []string{rest}
+		if slices.ContainsFunc(siblings, func(r metav1.APIResource) bool { return strings.HasPrefix(r.Name, resource.Name+"/") }) {
+			a.doubt = fmt.Sprintf("%s has no subresource %q, so that is taken for a name", resource.Name, rest)
+		}
 	}
 }
 

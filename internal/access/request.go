@@ -70,7 +70,17 @@ func (d *Desk) Ask(ctx context.Context, spec v1alpha1.AccessRequestSpec) (*v1alp
 	// The hub adds five characters.
 	prefix := strings.TrimRight(fmt.Sprintf("%.49s", policy.Name), ".-") + "-"
 	request := &v1alpha1.AccessRequest{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix}, Spec: spec}
-	return request, policy, kube.OnHub("making the request", d.hub.Create(ctx, request))
+	return request, policy, plainly("making the request", d.hub.Create(ctx, request))
+}
+
+// plainly keeps, of an admission policy's refusal, only the sentence that says what is wrong.
+func plainly(doing string, err error) error {
+	if apierrors.IsForbidden(err) {
+		if _, why, found := strings.Cut(err.Error(), " denied request: "); found {
+			return errors.New("the hub refuses: " + why)
+		}
+	}
+	return kube.OnHub(doing, err)
 }
 
 // Requests returns the caller's own, and those that the caller can answer now, oldest first.
@@ -116,7 +126,7 @@ func (d *Desk) Answer(ctx context.Context, read *v1alpha1.AccessRequest, add fun
 		}
 		request.UID = read.UID
 		add(&request.Spec)
-		return kube.OnHub("answering the request", d.hub.Update(ctx, request, options...))
+		return plainly("answering the request", d.hub.Update(ctx, request, options...))
 	})
 }
 

@@ -35,7 +35,9 @@ type Review struct {
 type ClusterReview struct {
 	Cluster string `json:"cluster"`
 	// Unknown says why the member could not be asked. A report then lists the hub's grants, with no roles.
-	Unknown string   `json:"unknown,omitempty"`
+	Unknown string `json:"unknown,omitempty"`
+	// Warning says that the question may be misspelt.
+	Warning string   `json:"warning,omitempty"`
 	Rights  []Right  `json:"rights"`
 	Locked  []Locked `json:"locked"`
 }
@@ -53,6 +55,8 @@ type Right struct {
 	// Binding and Role are the member's objects. A subject that may enter, but has no role, has neither.
 	Binding string `json:"binding,omitempty"`
 	Role    string `json:"role,omitempty"`
+	// MembersOwn says that the binding is not one that the operator wrote for the grant.
+	MembersOwn bool `json:"membersOwn,omitempty"`
 	// Namespace is empty for the whole member.
 	Namespace string `json:"namespace,omitempty"`
 	// ResourceNames are set if the role allows what was asked on these objects only.
@@ -115,8 +119,9 @@ func (r Reviewer) reviewOne(ctx context.Context, table *grant.Table, cluster *v1
 	objects, asked, err := r.ask(ctx, cluster.Name)
 	if err != nil {
 		part.Unknown, remark, objects = fmt.Sprintf("%.1000s", err), "unknown", nil
-	} else if asked != nil && !asked.served {
-		remark = "read, but it serves no resource " + r.Question.Resource + "; check the spelling"
+	} else if asked != nil && asked.doubt != "" {
+		part.Warning = asked.doubt + "; check the spelling"
+		remark = "read, but " + part.Warning
 	}
 	add := func(h grant.Holding, names []string) {
 		right := rightOf(h)
@@ -209,6 +214,7 @@ func rightOf(h grant.Holding) Right {
 		right.Verbs = given.Verbs
 	}
 	if h.Via.Name != "" {
+		right.MembersOwn = !h.Ours
 		right.Binding, right.Role = h.Via.Kind.String()+"/"+h.Via.Name, strings.TrimPrefix(h.Role.Kind.String()+"/"+h.Role.Name, "ClusterRole/")
 	}
 	return right

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
 	"github.com/fleetauth/fleetauth/internal/access"
@@ -17,6 +18,7 @@ const groupsUnknown = "The hub does not know a user's groups: only their login s
 func (p *plugin) accessCommand() *cobra.Command {
 	var output format
 	var who grant.UserInfo
+	var account string
 	command := &cobra.Command{
 		Use:   "access",
 		Short: "Show your clusters, roles and namespaces, until when, and why",
@@ -26,11 +28,21 @@ that says so. Any hub login may ask about itself. Asking about someone else take
   kubectl fleetauth access --user=ada --group=dev`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, _ []string) error { return p.access(command, who, output) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			if account != "" {
+				subject, err := parseAccount("--serviceaccount", account)
+				if err != nil || who.User != "" {
+					return cmp.Or(err, usagef("give --user or --serviceaccount, not both"))
+				}
+				who.User = serviceaccount.MakeUsername(subject.Namespace, subject.Name)
+			}
+			return p.access(command, who, output)
+		},
 	}
 	output.addTo(command)
 	command.Flags().StringVar(&who.User, "user", "", "Answer for this user")
 	command.Flags().StringArrayVar(&who.Groups, "group", nil, "Answer for someone in this group; may be repeated")
+	command.Flags().StringVar(&account, "serviceaccount", "", "Answer for this ServiceAccount, as NAMESPACE/NAME")
 	return command
 }
 

@@ -39,7 +39,7 @@ func (p *plugin) approveCommand() *cobra.Command {
 		},
 	}
 	command.Flags().Var(&shorter, "for", "Give the access for only this long")
-	dry.addTo(command, "Only show what it gives; server also has the hub check the approval")
+	dry.addTo(command, "Show what it gives, and have the hub check the approval, but store nothing")
 	return command
 }
 
@@ -55,13 +55,13 @@ func (p *plugin) approve(ctx context.Context, name string, duration v1alpha1.Dur
 	if desk.Approved(request) {
 		return fmt.Errorf("you have approved this request already, and it is %s: %s", request.Status.Phase, request.Status.Message)
 	}
-	if err := p.printOffer(request, cmp.Or(duration, request.Spec.Duration)); err != nil || dry == dryRunClient {
+	if err := p.printOffer(request, duration); err != nil {
 		return err
 	}
 	add := func(spec *v1alpha1.AccessRequestSpec) {
 		spec.Approvals = append(spec.Approvals, v1alpha1.Approval{Approver: desk.Caller.User, Duration: duration})
 	}
-	if dry == dryRunServer {
+	if dry != "" {
 		return desk.Answer(ctx, request, add, client.DryRunAll)
 	}
 	return p.answer(ctx, desk, request, add)
@@ -69,7 +69,11 @@ func (p *plugin) approve(ctx context.Context, name string, duration v1alpha1.Dur
 
 func (p *plugin) printOffer(request *v1alpha1.AccessRequest, duration v1alpha1.Duration) error {
 	spec := &request.Spec
-	rows := [][]string{{"Requester:", spec.Requester}, {"Reason:", string(spec.Reason)}, {"Cluster:", spec.Cluster}, {"For:", string(duration)}}
+	term := min(spec.Term(), cmp.Or(duration, spec.Duration).Value())
+	rows := [][]string{{"Requester:", spec.Requester}, {"Reason:", string(spec.Reason)}, {"Cluster:", spec.Cluster}, {"For:", string(v1alpha1.DurationOf(term))}}
+	for _, approval := range spec.Approvals {
+		rows = append(rows, []string{"Approved by:", approval.Approver})
+	}
 	for _, role := range request.Status.Roles {
 		rows = append(rows, []string{"Role:", grant.RoleName(role) + " in " + cmp.Or(strings.Join(grant.RoleScope(role), ","), "the whole cluster")})
 		for _, rule := range role.Rules {

@@ -58,10 +58,10 @@ func (p *plugin) explain(ctx context.Context, e *access.Explanation, output form
 		return exitError{fmt.Errorf("a grant matches, but the Lock %s shuts %s out: %s", e.Lock.Name, visible(e.User), e.Lock.Reason), ExitNo}
 	}
 	if e.Refusal != "" {
-		return exitError{fmt.Errorf("a grant matches, but a request is refused: %s\nIf that lasts, the Cluster may be suspended or the operator may have no leader; "+
-			"an admin of the hub can run `kubectl fleetauth doctor`", visible(e.Refusal)), ExitNo}
+		return exitError{fmt.Errorf("a grant matches, but a request is refused: %s\nIf that lasts, the Cluster may be suspended or the operator may have no leader. "+
+			forAnAdmin+" `kubectl fleetauth doctor`", visible(e.Refusal)), ExitNo}
 	}
-	return exitError{fmt.Errorf("there is no Cluster %s, or no grant on it names %s or one of their groups. An admin of the hub can run:\n  %s",
+	return exitError{fmt.Errorf("there is no Cluster %s, or no grant on it names %s or one of their groups. "+forAnAdmin+":\n  %s",
 		e.Cluster, visible(e.User), access.GrantCommand(e.User, e.Cluster)), ExitNo}
 }
 

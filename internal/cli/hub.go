@@ -52,5 +52,15 @@ func (p *plugin) hubWords() string {
 	return shell.Flag("kubeconfig", *p.hubFlags.KubeConfig) + shell.Flag("context", *p.hubFlags.Context) + shell.Flag("server", cmp.Or(p.hubBehindContext, *p.hubFlags.APIServer))
 }
 
-// suggest leads the commands in a message to the same hub.
-func (p *plugin) suggest(message string) string { return shell.AppendFlags(message, p.hubWords()) }
+// forAnAdmin begins the part of a message whose commands are for another person.
+const forAnAdmin = "An admin of the hub can run"
+
+// suggest leads the commands in a message to the same hub. Those for an admin get the caller's
+// kubeconfig only if the caller acts as someone else, and so is one.
+func (p *plugin) suggest(message string) string {
+	own, _, _ := strings.Cut(message, forAnAdmin)
+	if *p.hubFlags.Impersonate != "" {
+		own = message
+	}
+	return shell.AppendFlags(own, p.hubWords()) + message[len(own):]
+}

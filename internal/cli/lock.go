@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
@@ -45,7 +47,7 @@ It does not cover the hub itself, or a member's own logins.`,
 	flags.StringSliceVar(&o.clusters, "cluster", nil, "Lock only these Clusters, and not all")
 	flags.StringVar(&o.reason, "reason", "", "Why; shown to whoever is refused")
 	flags.BoolVar(&o.overwrite, "overwrite", false, "Replace a Lock of that name that says something else")
-	flags.BoolVar(&o.force, "force", false, "Write a Lock that names you, which only someone else can remove")
+	flags.BoolVar(&o.force, "force", false, "Write a Lock that names you, which only someone else can remove, or a name that looks like a list")
 	_ = command.RegisterFlagCompletionFunc("cluster", p.completeCluster)
 	return command
 }
@@ -56,6 +58,12 @@ func (o *lockOptions) spec(command *cobra.Command) (spec v1alpha1.LockSpec, err 
 	}
 	var who, when, why error
 	spec.Subjects, who = o.subjects()
+	for _, subject := range spec.Subjects {
+		// An LDAP name has commas too, but also an equals sign.
+		if strings.Contains(subject.Name, ",") && !strings.Contains(subject.Name, "=") && !o.force {
+			who = usagef("%q would be locked as one name; repeat the flag for each name, or add --force", subject.Name)
+		}
+	}
 	spec.ExpiresAt, when = o.end(time.Now())
 	spec.Reason, why = parseReason(o.reason)
 	if spec.ClusterNames, err = o.clusters, errors.Join(who, when, why); err != nil {
@@ -99,6 +107,10 @@ func (p *plugin) writeLock(ctx context.Context, wanted *v1alpha1.Lock, o *lockOp
 		return kube.OnHub("asking the hub who you are", err)
 	}
 	if caller.Among(wanted.Spec.Subjects) && !o.force {
+		// If the hub would refuse it anyway, --force is no way on.
+		if err := access.WriteLock(ctx, hub.DryRun(), wanted, o.overwrite); err != nil {
+			return err
+		}
 		return usagef("this Lock would name you or one of your groups, and you could not remove it; add --force if you mean that")
 	}
 	if o.dryRun == dryRunServer {
@@ -120,7 +132,10 @@ func (p *plugin) unlockCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := hub.Delete(command.Context(), &v1alpha1.Lock{ObjectMeta: metav1.ObjectMeta{Name: args[0]}}); err != nil {
+			if err := hub.Delete(command.Context(), &v1alpha1.Lock{ObjectMeta: metav1.ObjectMeta{Name: args[0]}}); apierrors.IsNotFound(err) {
+				fmt.Fprintln(p.Out, p.suggest(fmt.Sprintf("The hub has no Lock %s; see `kubectl get locks.fleetauth.io`.", args[0])))
+				return nil
+			} else if err != nil {
 				return kube.OnHub("removing the Lock", err)
 			}
 			fmt.Fprintf(p.Out, "Lock %s is removed.\n", args[0])

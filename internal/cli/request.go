@@ -82,7 +82,7 @@ func (p *plugin) listPolicies(ctx context.Context, output format) error {
 func (p *plugin) ask(command *cobra.Command, policy string, o *requestOptions) error {
 	reason, why := parseReason(o.reason)
 	duration, howLong := o.term.duration(command)
-	if err := cmp.Or(checkName(policy), checkFilled(command), why, howLong); err != nil {
+	if err := cmp.Or(checkName(policy), why, checkFilled(command), howLong); err != nil {
 		return err
 	}
 	ctx := command.Context()

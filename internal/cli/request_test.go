@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 	"github.com/fleetauth/fleetauth/internal/access"
@@ -38,7 +39,8 @@ var _ = Describe("request and lock", Ordered, ContinueOnFailure, func() {
 		request, ended := ask(policy)
 		Expect(plugin("requests", as(hub.Login("colleague", "oncall")))).To(succeed("You have no request"))
 		Expect(plugin("approve", request, as(hub.Login(user, "sre")))).To(fail("your own request"))
-		Expect(plugin("approve", request, approver, "--dry-run=server")).To(succeed(user, "edit in default"))
+		Expect(plugin("approve", request, approver, "--dry-run")).To(succeed(user, "edit in default"))
+		Expect(plugin("approve", request, approver, "--dry-run", "--for=9h")).To(fail("error: the hub refuses: an approval may shorten"))
 		Consistently(ended).ShouldNot(Receive())
 
 		Expect(plugin("approve", request, approver, "--for=30m")).To(succeed("30m", "is Active"))
@@ -88,6 +90,13 @@ var _ = Describe("request and lock", Ordered, ContinueOnFailure, func() {
 
 		Expect(plugin("unlock", lock)).To(succeed("removed"))
 		Eventually(plugin).WithArguments("explain", name, asker).Should(succeed("yes"))
-		Expect(plugin("unlock", lock)).To(fail("not found"))
+		Expect(plugin("unlock", lock)).To(succeed("no Lock"))
+
+		misspelt := Lock(rbacv1.UserKind, user)
+		misspelt.Spec.ClusterNames = []string{"absent"}
+		Expect(plugin("doctor").Out).NotTo(ContainSubstring(Create(hub, Lock(rbacv1.UserKind, "other")).Name))
+		Create(hub, misspelt)
+		Expect(plugin("doctor").Out).To(MatchRegexp(misspelt.Name + " +the hub has no Cluster absent"))
+		Expect(plugin("access", "--user=other")).To(succeed("locked out"))
 	})
 })

@@ -71,8 +71,8 @@ func incomplete(review *access.Review) error {
 	if len(unknown) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the answer is unknown for %d of %d clusters: %s\nEach must be Ready, and give you the preset auditor. An admin of the hub can run:\n"+
-		"  kubectl fleetauth grant auditors --group=GROUP --all-clusters --include-hub --preset=auditor", len(unknown), len(review.Clusters), grant.Abridge(unknown, ", "))
+	return fmt.Errorf("the answer is unknown for %d of %d clusters: %s\nEach must be Ready, and give you the preset auditor. "+forAnAdmin+":\n"+
+		"  kubectl fleetauth grant NEW-NAME --group=GROUP --all-clusters --include-hub --preset=auditor", len(unknown), len(review.Clusters), grant.Abridge(unknown, ", "))
 }
 
 func (p *plugin) reportCommand() *cobra.Command {

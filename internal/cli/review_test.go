@@ -55,6 +55,7 @@ var _ = Describe("a review", Ordered, ContinueOnFailure, func() {
 		Expect(plugin("access", "--user=ivy", "--group=dev", auditor).Out).To(row)
 		Expect(plugin("access", "--user=ivy", auditor)).To(And(succeed("No grant"), HaveField("Err", ContainSubstring("does not know a user's groups"))))
 		Expect(plugin("explain", name, "--as=ivy").Err).To(And(ContainSubstring("does not know a user's groups"), ContainSubstring("--clusterrole=view --kubeconfig="+hub.Kubeconfig)))
+		Expect(plugin("explain", name, as(hub.Login("kit"))).Err).To(HaveSuffix("--clusterrole=view\n"))
 		Expect(plugin("access", "--user=aud", as(hub.Login("ivy", "dev")))).To(fail("fleetauth-auditor"))
 		Expect(hub.Kubectl(ctx, "", "get", "accessibleclusters", "--as=ivy", "--as-group=dev")).To(ContainSubstring("edit in default,kube-public"))
 		Expect(hub.Kubectl(ctx, "", "get", "fb", binding)).To(MatchRegexp(`Group/dev +edit in default,kube-public`))
@@ -65,7 +66,7 @@ var _ = Describe("a review", Ordered, ContinueOnFailure, func() {
 		Expect(plugin("grant", bindingName(), "--user=vic", "--cluster="+name, "--clusterrole=view")).To(succeed())
 		binding := bindIn("default", "admin", testfleet.Group("fleetauth:clusterrole:view"))
 		Expect(rights("get", "secret")).To(ConsistOf(
-			And(HaveField("Name", "vic"), HaveField("Namespace", "default"), HaveField("Admin", true)),
+			And(HaveField("Name", "vic"), HaveField("Namespace", "default"), HaveField("Admin", true), HaveField("MembersOwn", true)),
 			And(HaveField("Origin", grant.FromForeign), HaveField("Binding", "RoleBinding/"+binding.Name))))
 		Eventually(plugin).WithArguments("doctor", "--cluster="+name).Should(HaveField("Out", ContainSubstring("RoleBinding default/"+binding.Name)))
 		Edit(m1, binding, func(binding *rbacv1.RoleBinding) { binding.Subjects[0].Name = "plain" })
@@ -80,6 +81,8 @@ var _ = Describe("a review", Ordered, ContinueOnFailure, func() {
 		Expect(rights("get", "secrets/other")).To(BeEmpty())
 		Expect(rights("delete", "secrets")).To(BeEmpty())
 		Expect(plugin("who-can", "get", "secrts", "--cluster="+name, auditor).Err).To(ContainSubstring("check the spelling"))
+		Expect(plugin("who-can", "read", "secrets", "--cluster="+name, auditor).Err).To(ContainSubstring("is no verb"))
+		Expect(plugin("who-can", "get", "pods/logs", "--cluster="+name, auditor).Err).To(ContainSubstring("no subresource"))
 	})
 
 	It("lists a member that cannot be asked as unknown, and fails", func() {

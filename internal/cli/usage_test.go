@@ -41,6 +41,7 @@ var _ = Describe("the command line", Label("unit"), func() {
 		Entry(nil, "lock x --reason=r", "say who"),
 		Entry(nil, "lock x --user=u", "say why"),
 		Entry(nil, "lock x --user=u --reason=r --cluster=", "--cluster is empty"),
+		Entry(nil, "lock x --user=a,b --reason=r", "one name"),
 		Entry(nil, "request p --cluster=c", "say why"),
 		Entry(nil, "request p --reason=r --for=0", "at least 1s"),
 		Entry(nil, "request --reason=r", "name the policy"),

@@ -136,6 +136,9 @@ func noteOn(right access.Right) string {
 	if note := map[grant.Origin]string{grant.FromMember: "the member's own identity", grant.FromForeign: "bound by someone in the member"}[right.Origin]; note != "" {
 		notes = append(notes, note)
 	}
+	if right.MembersOwn && right.Origin == grant.FromHub {
+		notes = append(notes, "through the member's own "+right.Binding)
+	}
 	if len(right.ResourceNames) > 0 {
 		notes = append(notes, "only "+listed(right.ResourceNames))
 	}

@@ -44,11 +44,11 @@ func unchecked(check string, err error) Finding {
 	return Finding{check, ResultUnknown, err.Error(), "fix the other findings, and run doctor again"}
 }
 
-// Check examines the install, the FleetBindings, the roles that look like grants, and one Cluster or all.
+// Check examines the install, the FleetBindings and Locks, the roles that look like grants, and one Cluster or all.
 func Check(ctx context.Context, hub *kube.Server, cluster string) ([]Finding, error) {
 	// A hub that does not answer is one error, and not a finding for each check.
 	if _, err := hub.WhoAmI(ctx); err != nil {
 		return nil, kube.OnHub("reaching the hub", err)
 	}
-	return slices.Concat(checkInstall(ctx, hub), checkClusters(ctx, hub, cluster), checkFleetBindings(ctx, hub), checkNearMisses(ctx, hub)), nil
+	return slices.Concat(checkInstall(ctx, hub), checkClusters(ctx, hub, cluster), checkFleetBindings(ctx, hub), checkLocks(ctx, hub), checkNearMisses(ctx, hub)), nil
 }

@@ -31,6 +31,8 @@ type Holding struct {
 	// Via is the member's binding, and Role what that refers to.
 	Via, Role Key
 	Rules     []rbacv1.PolicyRule
+	// Ours says that the operator wrote the binding.
+	Ours bool
 	// Everyone says that the role is bound to all who log in to the member.
 	Everyone bool
 }
@@ -54,7 +56,7 @@ func (r ClusterGrants) Holdings(objects []APIObject) (holdings []Holding) {
 	}
 	for _, object := range objects {
 		binding, ours := Read(object, v1alpha1.ByReconciler), Owned(object)
-		h := Holding{Via: binding.Key, Role: Key{Kind: ClusterRole, Name: binding.RoleRef.Name}}
+		h := Holding{Ours: ours, Via: binding.Key, Role: Key{Kind: ClusterRole, Name: binding.RoleRef.Name}}
 		if binding.RoleRef.Kind == Role.String() {
 			h.Role = Key{Role, binding.Namespace, binding.RoleRef.Name}
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
 )
 
-// PolicyRBACPrefix, an AccessPolicy's name, a colon and a verb make the name of a ClusterRole and its binding on the hub.
+// PolicyRBACPrefix and an AccessPolicy's name, a colon and a verb make the name of a ClusterRole and its binding on the hub.
 const PolicyRBACPrefix = "fleetauth:policy:"
 
 // The verbs on an AccessPolicy that the hub's admission policy asks for.

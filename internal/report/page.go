@@ -87,10 +87,14 @@ func (c cell) Marks() string {
 	return strings.Join(sets.List(marks), " ")
 }
 
-// Text names the cell's roles.
+// Text names the cell's roles, those of an admin first.
 func (c cell) Text() string {
-	roles := sets.New[string]()
+	admin, others := sets.New[string](), sets.New[string]()
 	for _, right := range c.rights {
+		roles := others
+		if right.Admin {
+			roles = admin
+		}
 		switch {
 		case c.Unknown:
 			roles.Insert("may enter")
@@ -100,10 +104,11 @@ func (c cell) Text() string {
 			roles.Insert(cmp.Or(right.Role, "no role"))
 		}
 	}
+	roles := append(sets.List(admin), sets.List(others)...)
 	if len(roles) == 0 && len(c.locks) > 0 {
 		return "locked"
 	}
-	return grant.Abridge(sets.List(roles), ", ")
+	return grant.Abridge(roles, ", ")
 }
 
 // Details has a line for each of the cell's locks and rights.
@@ -117,7 +122,13 @@ func (c cell) Details() string {
 		if len(right.Verbs) > 0 {
 			line += ", only for " + strings.Join(right.Verbs, ", ")
 		}
-		lines = append(lines, line+", by "+cmp.Or(right.Grant, right.Binding+" in the member")+" (ends: "+access.Expiry(right.ExpiresAt)+")")
+		if right.Grant != "" {
+			line += ", by " + right.Grant
+		}
+		if right.MembersOwn {
+			line += ", through the member's own " + right.Binding
+		}
+		lines = append(lines, line+" (ends: "+access.Expiry(right.ExpiresAt)+")")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -21,13 +21,16 @@ func CSV(out io.Writer, review *access.Review) error {
 			rows = append(rows, []string{0: part.Cluster, 1: "unknown", 14: part.Unknown})
 		}
 		for _, r := range part.Rights {
-			admin := strconv.FormatBool(r.Admin)
+			admin, note := strconv.FormatBool(r.Admin), ""
+			if r.MembersOwn {
+				note = "the binding is the member's own"
+			}
 			if part.Unknown != "" {
 				admin = "unknown"
 			}
 			rows = append(rows, []string{
 				part.Cluster, "right", r.Kind, r.Name, string(r.Origin), r.Role, r.Namespace, admin, access.Expiry(r.ExpiresAt), r.Lock,
-				r.Grant, r.Request, strings.Join(r.Verbs, " "), r.Binding, "",
+				r.Grant, r.Request, strings.Join(r.Verbs, " "), r.Binding, note,
 			})
 		}
 		for _, l := range part.Locked {

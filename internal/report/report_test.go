@@ -83,7 +83,7 @@ func TestPageInChromium(t *testing.T) {
 func TestNamesStayTextInASpreadsheet(t *testing.T) {
 	g := NewWithT(t)
 	for name, cell := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "\t=1": "\t'=1", "a;=1": "a;'=1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "a; =1": "a;' =1", "\t=1": "\t'=1", "a;=1": "a;'=1",
 		`a,"b"`: `a,"b"`, "ada@example.com": "ada@example.com", "team-a": "team-a",
 	} {
 		var text bytes.Buffer

@@ -132,10 +132,14 @@ spec:
             - subjects
             type: object
             x-kubernetes-validations:
-            - message: 'a group that begins with system: cannot be locked, because
-                that could leave nobody who may remove the Lock'
+            - message: 'a group that begins with system: cannot be locked, except
+                a namespace''s ServiceAccounts: that could leave nobody who may remove
+                the Lock'
               rule: self.subjects.all(s, s.kind != 'Group' || !s.name.startsWith('system:')
                 || s.name.startsWith('system:serviceaccounts:'))
+            - message: 'a name that begins with fleetauth: is what a member sees;
+                write the name on the hub, such as ada for fleetauth:user:ada'
+              rule: self.subjects.all(s, !s.name.startsWith('fleetauth:'))
           status:
             description: LockStatus tells the hub's admission policies, which have
               no clock, that a Lock has ended.

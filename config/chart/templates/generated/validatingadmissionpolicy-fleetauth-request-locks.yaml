@@ -9,8 +9,9 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: oldObject == null || object.spec.?approvals.orValue([]) != oldObject.spec.?approvals.orValue([])
-    name: asks-or-approves
+  - expression: oldObject == null || (object.spec != oldObject.spec && object.spec.requester
+      != request.userInfo.username)
+    name: asks-or-answers
   matchConstraints:
     resourceRules:
     - apiGroups:
