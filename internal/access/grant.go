@@ -23,14 +23,22 @@ const failureThreshold = 2 * time.Second
 
 // Write creates a FleetBinding. It replaces one that says something else only with overwrite.
 func Write(ctx context.Context, hub client.Client, wanted *v1alpha1.FleetBinding, overwrite bool) error {
-	taken := fmt.Errorf("the FleetBinding %q exists and says something else; choose another name, or replace it with --overwrite", wanted.Name)
+	return put(ctx, hub, "FleetBinding", wanted, func(stored *v1alpha1.FleetBinding) bool {
+		replaceable := stored.ResourceVersion == "" || overwrite || repeats(wanted.Spec, stored)
+		stored.Spec = wanted.Spec
+		return replaceable
+	})
+}
+
+// put creates or updates an object. Its edit reports whether the object that it was given may be replaced.
+func put[T client.Object](ctx context.Context, hub client.Client, kind string, wanted T, edit func(stored T) bool) error {
+	taken := fmt.Errorf("the %s %q exists and says something else; choose another name, or replace it with --overwrite", kind, wanted.GetName())
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		stored := &v1alpha1.FleetBinding{ObjectMeta: metav1.ObjectMeta{Name: wanted.Name}}
+		stored := wanted.DeepCopyObject().(T)
 		_, err := controllerutil.CreateOrUpdate(ctx, hub, stored, func() error {
-			if stored.ResourceVersion != "" && !overwrite && !repeats(wanted.Spec, stored) {
+			if !edit(stored) {
 				return taken
 			}
-			stored.Spec = wanted.Spec
 			return nil
 		})
 		return err
@@ -38,7 +46,7 @@ func Write(ctx context.Context, hub client.Client, wanted *v1alpha1.FleetBinding
 	if errors.Is(err, taken) {
 		return err
 	}
-	return kube.OnHub("writing the FleetBinding", err)
+	return kube.OnHub("writing the "+kind, err)
 }
 
 // repeats reports whether a spec is that of a stored binding, or grants an expired one for a new term.
