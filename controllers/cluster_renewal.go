@@ -39,13 +39,6 @@ type renewal struct {
 	next time.Time
 }
 
-func tokenExpiry(tokens *member.Tokens) *metav1.Time {
-	if first := grant.Earliest(tokens.Manager.ExpiresAt, tokens.Impersonator.ExpiresAt); !first.IsZero() {
-		return &metav1.Time{Time: first}
-	}
-	return nil
-}
-
 // renew replaces each token that is due. The old one stays valid, so no request or stream notices.
 // It needs only the manager's token, so it also replaces an impersonator's that has expired.
 func (r *ClusterReconciler) renew(ctx context.Context, c *cluster, health *member.Health, usable bool) renewal {

@@ -77,7 +77,7 @@ func (r *ClusterReconciler) checkHealth(ctx context.Context, c *cluster) (_ *mem
 	}
 	health, checked := c.healthCheck.Health()
 	if checked {
-		c.Status.TokenExpiry = tokenExpiry(health.Tokens)
+		c.Status.TokenExpiry = grant.Timestamp(grant.Earliest(health.Tokens.Manager.ExpiresAt, health.Tokens.Impersonator.ExpiresAt))
 	}
 	return health, checked, nil
 }

@@ -1,8 +1,6 @@
 package controllers
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -55,7 +53,4 @@ func mayBeBound(object *v1alpha1.FleetBinding, reached []string) func(cluster st
 	}
 }
 
-func digest(clusters []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(clusters, " ")))
-	return fmt.Sprintf("%x", sum[:8])
-}
+func digest(clusters []string) string { return grant.Digest([]byte(strings.Join(clusters, " "))) }

@@ -25,11 +25,12 @@ var presets = []string{string(v1alpha1.PresetAuthDelegator), string(v1alpha1.Pre
 type bindingFlags struct {
 	subjectFlags
 	termFlags
-	clusters, namespaces               []string
-	clusterRoles, roles, presets       []string
-	clusterSelector, namespaceSelector string
-	allClusters, includeHub            bool
-	subjectsFrom                       string
+	clusterFlags
+	namespaces                   []string
+	clusterRoles, roles, presets []string
+	namespaceSelector            string
+	includeHub                   bool
+	subjectsFrom                 string
 }
 
 func (f *bindingFlags) addTo(command *cobra.Command) {
@@ -38,8 +39,8 @@ func (f *bindingFlags) addTo(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.subjectsFrom, "subjects-from", string(v1alpha1.SubjectsFromHub), "Whose identities the subjects are: Hub or Member")
 	flags.StringSliceVar(&f.clusters, "cluster", nil, "Where: Clusters by name")
-	flags.StringVarP(&f.clusterSelector, "cluster-selector", "l", "", "Where: Clusters by label, such as env=staging")
-	flags.BoolVar(&f.allClusters, "all-clusters", false, "Where: every Cluster, those that join later too")
+	flags.StringVarP(&f.selector, "cluster-selector", "l", "", "Where: Clusters by label, such as env=staging")
+	flags.BoolVar(&f.all, "all-clusters", false, "Where: every Cluster, those that join later too")
 	flags.BoolVar(&f.includeHub, "include-hub", false, "Where: let --all-clusters or --cluster-selector pick the hub, which holds every member's tokens")
 	flags.StringSliceVar(&f.clusterRoles, "clusterrole", nil, "What: ClusterRoles of the member")
 	flags.StringSliceVar(&f.roles, "role", nil, "What: Roles in each of the namespaces")
@@ -88,12 +89,11 @@ func parseAccount(flag, text string) (v1alpha1.Subject, error) {
 }
 
 func (f *bindingFlags) where(spec *v1alpha1.FleetBindingSpec) (err error) {
-	ways := []bool{len(f.clusters) > 0, f.clusterSelector != "", f.allClusters}
-	if len(slices.DeleteFunc(ways, func(given bool) bool { return !given })) != 1 {
-		return usagef("say where, with exactly one of --cluster, --cluster-selector and --all-clusters")
+	if err := f.checkOneWay(); err != nil {
+		return err
 	}
-	spec.ClusterNames, spec.AllClusters, spec.IncludeHub = f.clusters, f.allClusters, f.includeHub
-	spec.ClusterSelector, err = parseSelector("--cluster-selector", f.clusterSelector)
+	spec.ClusterNames, spec.AllClusters, spec.IncludeHub = f.clusters, f.all, f.includeHub
+	spec.ClusterSelector, err = parseSelector("--cluster-selector", f.selector)
 	for _, name := range f.clusters {
 		err = cmp.Or(err, checkName(name))
 	}

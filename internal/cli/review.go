@@ -16,32 +16,20 @@ import (
 	"github.com/fleetauth/fleetauth/internal/report"
 )
 
-// reviewFlags pick the members to ask.
-type reviewFlags struct {
-	clusters []string
-	selector string
-	all      bool
-}
-
-func (p *plugin) addReviewFlags(command *cobra.Command, f *reviewFlags) {
+func (p *plugin) addReviewFlags(command *cobra.Command, f *clusterFlags) {
 	command.Flags().StringSliceVar(&f.clusters, "cluster", nil, "Ask these Clusters")
 	command.Flags().StringVarP(&f.selector, "cluster-selector", "l", "", "Ask the Clusters with these labels, such as env=prod")
 	command.Flags().BoolVar(&f.all, "all-clusters", false, "Ask every Cluster")
 	_ = command.RegisterFlagCompletionFunc("cluster", p.completeCluster)
 }
 
-// ways counts the flags that are given.
-func (f *reviewFlags) ways() int {
-	return len(slices.DeleteFunc([]bool{len(f.clusters) > 0, f.selector != "", f.all}, func(given bool) bool { return !given }))
-}
-
-func (p *plugin) review(ctx context.Context, f *reviewFlags, question *access.Question) (*access.Review, error) {
+func (p *plugin) review(ctx context.Context, f *clusterFlags, question *access.Question) (*access.Review, error) {
 	selector, err := labels.Parse(f.selector)
 	if err != nil {
 		return nil, usagef("--cluster-selector: %w", err)
 	}
-	if f.ways() != 1 {
-		return nil, usagef("say where, with exactly one of --cluster, --cluster-selector and --all-clusters")
+	if err := f.checkOneWay(); err != nil {
+		return nil, err
 	}
 	hub, err := p.hub()
 	if err != nil {
@@ -76,7 +64,7 @@ func incomplete(review *access.Review) error {
 }
 
 func (p *plugin) reportCommand() *cobra.Command {
-	var where reviewFlags
+	var where clusterFlags
 	var output string
 	command := &cobra.Command{
 		Use:   "report",
@@ -95,7 +83,7 @@ A member that cannot be asked is listed as unknown, and the exit code is then 1.
 	return command
 }
 
-func (p *plugin) report(command *cobra.Command, where *reviewFlags, output string) error {
+func (p *plugin) report(command *cobra.Command, where *clusterFlags, output string) error {
 	write := map[string]func(*access.Review) error{
 		"html": func(review *access.Review) error { return report.HTML(p.Out, review) },
 		"csv":  func(review *access.Review) error { return report.CSV(p.Out, review) },

@@ -14,7 +14,7 @@ import (
 )
 
 type whoCanOptions struct {
-	reviewFlags
+	clusterFlags
 	namespace string
 	output    format
 }
@@ -47,7 +47,7 @@ may end in /SUBRESOURCE or /NAME. A member that cannot be asked is listed as unk
 		},
 	}
 	o.output.addTo(command)
-	p.addReviewFlags(command, &o.reviewFlags)
+	p.addReviewFlags(command, &o.clusterFlags)
 	command.Flags().StringVarP(&o.namespace, "namespace", "n", "", "Only in this namespace; without it, in any")
 	return command
 }
@@ -108,7 +108,7 @@ func (p *plugin) whoCanDo(ctx context.Context, question *access.Question, o *who
 	if question.Verb == "" || question.Resource == "" {
 		return usagef("the verb or the resource is empty")
 	}
-	review, err := p.review(ctx, &o.reviewFlags, question)
+	review, err := p.review(ctx, &o.clusterFlags, question)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,14 @@ import (
 // Describe says what a caller has on a cluster, and why. It reports whether any grant names them.
 func (t *Table) Describe(cluster Cluster, caller UserInfo, now time.Time) (proxyv1.AccessibleCluster, bool) {
 	item := proxyv1.AccessibleCluster{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name, Labels: cluster.Labels}, Access: []proxyv1.Access{}}
+	for _, subject := range caller.subjects() {
+		for _, entry := range t.entriesOf(subject, cluster, now) {
+			item.Grants = append(item.Grants, entry.Describe())
+		}
+	}
+	if len(item.Grants) == 0 {
+		return item, false
+	}
 	for _, verb := range AllVerbs.Each() {
 		decision, allowed := t.Decide(cluster, caller, verb, now)
 		if decision.Lock != nil {
@@ -36,12 +44,7 @@ func (t *Table) Describe(cluster Cluster, caller UserInfo, now time.Time) (proxy
 		}
 		item.Access[at].Verbs = append(item.Access[at].Verbs, verb.Names()...)
 	}
-	for _, subject := range caller.subjects() {
-		for _, entry := range t.entriesOf(subject, cluster, now) {
-			item.Grants = append(item.Grants, entry.Describe())
-		}
-	}
-	return item, len(item.Grants) > 0
+	return item, true
 }
 
 // entriesOf returns the grants that let one subject into a cluster.

@@ -105,7 +105,7 @@ func (p *Plan) awaitImpersonator(bindingGroups map[string][]string, inventory *I
 func (p *Plan) rbacSubjects(r ClusterGrants, inventory *Inventory) []Subject {
 	subjects, size := make([]Subject, 0, len(r.Entries)), 0
 	for _, entry := range r.Entries {
-		if entry.Ignored == "" && !strings.HasPrefix(entry.Binding, fleetBindingSource) {
+		if entry.Ignored == "" && entry.FleetBinding == nil {
 			subjects = append(subjects, entry.Subject)
 		}
 	}

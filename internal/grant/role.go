@@ -58,7 +58,7 @@ func newFleetRole(spec v1alpha1.RoleGrant, selector labels.Selector) *fleetRole 
 	case spec.Role != "":
 		r.id, r.ref = "role:"+spec.Role, Key{Kind: Role, Name: spec.Role}
 	case len(spec.Rules) > 0:
-		r.id = "rules:" + digest(fmt.Appendf(nil, "%q", spec.Rules))
+		r.id = "rules:" + Digest(fmt.Appendf(nil, "%q", spec.Rules))
 		for _, rule := range spec.Rules {
 			r.rules = append(r.rules, rbacv1.PolicyRule(rule))
 		}
@@ -70,12 +70,13 @@ func newFleetRole(spec v1alpha1.RoleGrant, selector labels.Selector) *fleetRole 
 	if selector != nil {
 		// Strings always encode.
 		text, _ := json.Marshal(spec.NamespaceSelector)
-		r.selectorGroup = r.group + "/selector:" + digest(text)
+		r.selectorGroup = r.group + "/selector:" + Digest(text)
 	}
 	return r
 }
 
-func digest(content []byte) string {
+// Digest returns a short hash, for a name or a status.
+func Digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return fmt.Sprintf("%x", sum[:8])
 }

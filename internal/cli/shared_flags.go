@@ -62,6 +62,25 @@ func (f *subjectFlags) subjects() (subjects []v1alpha1.Subject, _ error) {
 	return subjects, nil
 }
 
+// clusterFlags say where.
+type clusterFlags struct {
+	clusters []string
+	selector string
+	all      bool
+}
+
+// ways counts the flags that are given.
+func (f *clusterFlags) ways() int {
+	return len(slices.DeleteFunc([]bool{len(f.clusters) > 0, f.selector != "", f.all}, func(given bool) bool { return !given }))
+}
+
+func (f *clusterFlags) checkOneWay() error {
+	if f.ways() != 1 {
+		return usagef("say where, with exactly one of --cluster, --cluster-selector and --all-clusters")
+	}
+	return nil
+}
+
 // term is the value of --for: a Go duration, with days before it if need be.
 type term time.Duration
 
