@@ -146,12 +146,12 @@ func (p *plugin) printJoined(ctx context.Context, hub *kube.Server, cluster *v1a
 	}
 	// If the hub does not say who the caller is, the command has a group to fill in.
 	caller, _ := hub.WhoAmI(ctx)
-	fmt.Fprintf(p.Out, `Cluster %s is Ready (Kubernetes %s). Its tokens expire at %s, and the operator renews them.
+	fmt.Fprint(p.Out, p.suggest(fmt.Sprintf(`Cluster %s is Ready (Kubernetes %s). Its tokens expire at %s, and the operator renews them.
 
 To get access, grant a role and add the cluster to your kubeconfig:
 
   %s
   kubectl fleetauth kubeconfig --merge
-`, cluster.Name, visible(cluster.Status.KubernetesVersion), access.Expiry(cluster.Status.TokenExpiry), access.GrantCommand(caller.User, cluster.Name))
+`, cluster.Name, visible(cluster.Status.KubernetesVersion), access.Expiry(cluster.Status.TokenExpiry), access.GrantCommand(caller.User, cluster.Name))))
 	return nil
 }

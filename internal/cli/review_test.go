@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,6 +72,15 @@ var _ = Describe("a review", Ordered, ContinueOnFailure, func() {
 		Eventually(plugin).WithArguments("doctor", "--cluster="+name).Should(HaveField("Out", ContainSubstring("RoleBinding default/"+binding.Name)))
 		Edit(m1, binding, func(binding *rbacv1.RoleBinding) { binding.Subjects[0].Name = "plain" })
 		Eventually(plugin).WithArguments("doctor", "--cluster="+name).ShouldNot(HaveField("Out", ContainSubstring(binding.Name)))
+	})
+
+	It("lists a right once, under its own binding, though FleetBindings share its role", func() {
+		var rows []types.GomegaMatcher
+		for _, user := range []string{"una", "val", "wes"} {
+			binding := AwaitReady(hub, Create(hub, FleetBinding(name, user, Role("edit", "default"))))
+			rows = append(rows, And(HaveField("Name", user), HaveField("Binding", ContainSubstring(":"+binding.Name+":"))))
+		}
+		Expect(rights("get", "secrets")).To(ConsistOf(rows))
 	})
 
 	It("names the objects of a narrow rule, and counts only the verbs that an RBAC grant lets through", func() {

@@ -105,7 +105,7 @@ func join(member *testfleet.Server, flags ...string) string {
 	GinkgoHelper()
 	name := Unique(member.Name)
 	unjoinLater(name, member)
-	Expect(plugin(append([]string{"join", name, adminOf(member)}, flags...)...)).To(succeed("is Ready"))
+	Expect(plugin(append([]string{"join", name, adminOf(member)}, flags...)...)).To(succeed("is Ready", "kubeconfig --merge --kubeconfig="+hub.Kubeconfig))
 	return name
 }
 

@@ -1,10 +1,12 @@
 package grant
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
@@ -45,9 +47,18 @@ func ForeignSubject(subject rbacv1.Subject) bool {
 // Holdings joins the grants on a cluster with all the RBAC objects that the member really has.
 func (r ClusterGrants) Holdings(objects []APIObject) (holdings []Holding) {
 	rules, seenAs := map[Key][]rbacv1.PolicyRule{}, map[Subject][]Entry{}
+	type place struct {
+		fleetBinding, namespace string
+		subject                 rbacv1.Subject
+	}
+	written := sets.New[place]()
 	for _, object := range objects {
 		stored := Read(object, v1alpha1.ByReconciler)
-		rules[stored.Key] = stored.Rules
+		if rules[stored.Key] = stored.Rules; Owned(object) {
+			for _, bound := range stored.Subjects {
+				written.Insert(place{stored.FleetBinding, stored.Namespace, bound})
+			}
+		}
 	}
 	for _, entry := range r.Entries {
 		for _, name := range entry.sentNames() {
@@ -67,13 +78,13 @@ func (r ClusterGrants) Holdings(objects []APIObject) (holdings []Holding) {
 		}
 		for _, bound := range binding.Subjects {
 			// A RoleBinding may leave out the namespace of a ServiceAccount in its own.
-			if bound.Namespace == "" {
-				bound.Namespace = binding.Namespace
-			}
-			subject := subjectOf(bound.Kind, bound.Namespace, bound.Name)
+			subject := subjectOf(bound.Kind, cmp.Or(bound.Namespace, binding.Namespace), bound.Name)
 			h.Everyone = subject == Group(user.AllAuthenticated)
 			for _, entry := range seenAs[subject] {
-				add(FromHub, entry)
+				// FleetBindings with one role and scope share a group. Another's binding counts only where an entry lacks its own.
+				if b := entry.FleetBinding; !ours || b == nil || b.Name == binding.FleetBinding || !written.Has(place{b.Name, binding.Namespace, bound}) {
+					add(FromHub, entry)
+				}
 			}
 			switch {
 			case ForeignSubject(bound) && !ours:
