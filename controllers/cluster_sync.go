@@ -45,7 +45,11 @@ func (r *ClusterReconciler) sync(ctx context.Context, c *cluster) (result, error
 		health.Mirror.Pause()
 	}
 	if res.progress != nil {
-		res.stage, c.Status.ForeignBindings = planned, res.progress.Plan.ForeignBindings
+		res.stage, c.Status.ForeignBindings = planned, nil
+		// The member chose these names, and could have put a token in one.
+		for _, key := range res.progress.Plan.ForeignBindings {
+			c.Status.ForeignBindings = append(c.Status.ForeignBindings, c.healthCheck.Connection.Redact(key.String()))
+		}
 	} else if res.failure == nil {
 		res.stage = waiting
 	}

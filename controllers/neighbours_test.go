@@ -64,6 +64,15 @@ var _ = DescribeTable("A member's wrong answer costs its Cluster a condition, an
 	Entry("a version of 1 MB", answering("/version", `{"gitVersion": "v1.37`+strings.Repeat("0", 1<<20)+`"}`), "Reachable", "gitVersion"),
 )
 
+var _ = Describe("The operator", func() {
+	It("does not put a token in the status when a member names a foreign binding after it", func() {
+		o := onboard(m1)
+		Create(m1, testfleet.Binding("echo-"+string(o.Manager.Data["token"]), "view", testfleet.Group("fleetauth:clusterrole:view")))
+		Eventually(func() []string { return AwaitReady(hub, o.Cluster).Status.ForeignBindings }).WithTimeout(15 * time.Second).
+			Should(ContainElement("ClusterRoleBinding echo-[token]"))
+	})
+})
+
 var _ = Describe("A removal", func() {
 	It("passes writes that hang, of every kind, and so does a new grant", func() {
 		var hanging atomic.Bool

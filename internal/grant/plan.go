@@ -1,7 +1,6 @@
 package grant
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -46,7 +45,7 @@ type Plan struct {
 	// OverLimit is set when RBAC grants name too many subjects. The plan then removes but adds none.
 	OverLimit error
 	// ForeignBindings names the first of the inventory's. They are reported, and left alone.
-	ForeignBindings []string
+	ForeignBindings []Key
 }
 
 // Plan works out a member's RBAC.
@@ -62,9 +61,7 @@ func (r ClusterGrants) Plan(inventory *Inventory) Plan {
 	p.addImpersonator(r, groups, inventory)
 	p.awaitImpersonator(groups, inventory)
 	foreign := slices.SortedFunc(maps.Keys(inventory.Foreign), Key.Compare)
-	for _, key := range foreign[:min(len(foreign), v1alpha1.MaxForeignBindings)] {
-		p.ForeignBindings = append(p.ForeignBindings, fmt.Sprintf("%.300s", key))
-	}
+	p.ForeignBindings = foreign[:min(len(foreign), v1alpha1.MaxForeignBindings)]
 	return p
 }
 
