@@ -83,7 +83,10 @@ var _ = Describe("One caller", func() {
 		account, login := robot()
 		adminIn(account)
 		Eventually(Get(login, configMaps)).Should(Answer(200))
-		Eventually(hold(login, 1000, http.MethodGet, configMaps+"?watch=true", 0)).Should(Equal(map[int]int{200: 1000}))
+		// All at once, they would overflow the queues of the member's own priority and fairness, which answers 429.
+		for range 10 {
+			Eventually(hold(login, 100, http.MethodGet, configMaps+"?watch=true", 0)).Should(Equal(map[int]int{200: 100}))
+		}
 		Expect(Get(login, configMaps)()).To(Answer(200))
 	})
 
