@@ -21,7 +21,7 @@ spec:
       serviceAccountName: fleetauth
       nodeSelector:
         kubernetes.io/os: linux
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 55
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -77,10 +77,10 @@ spec:
             path: /healthz
             port: health
         lifecycle:
-          # Keeps serving until the hub has seen this pod leave the Service.
+          # Keeps serving until kube-proxy, and any load balancer, has seen this pod leave the Service.
           preStop:
             sleep:
-              seconds: 5
+              seconds: 15
         resources:
           requests:
             cpu: 100m

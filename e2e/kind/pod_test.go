@@ -56,6 +56,9 @@ func (d deployment) replacePods(change func()) {
 	change()
 	d.rollout("status", untilPodTimeout)
 	Eventually(d.pods).WithTimeout(podTimeout).Should(And(HaveLen(2), HaveEach(HaveField("Name", Not(BeElementOf(old[0].Name, old[1].Name))))))
+	// These times place any request that failed meanwhile.
+	GinkgoWriter.Println(Must(d.cluster.Kubectl(ctx, "", "get", "events", "--namespace="+d.namespace, "--field-selector=involvedObject.kind=Pod",
+		"--output=custom-columns=TIME:.lastTimestamp,POD:.involvedObject.name,REASON:.reason")))
 }
 
 func (d deployment) restart() {

@@ -67,10 +67,11 @@ func (t *traffic) send(ctx context.Context, user string, code int, text string) 
 		response, err := get()
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		answer := fmt.Sprintf("%s got %d %s", user, response.Code, response.Body)
+		when := time.Now().UTC().Format(time.StampMilli)
+		answer := fmt.Sprintf("%s: %s got %d %s", when, user, response.Code, response.Body)
 		switch {
 		case err != nil:
-			t.tally.failed = append(t.tally.failed, err.Error())
+			t.tally.failed = append(t.tally.failed, when+": "+err.Error())
 		case response.Code >= http.StatusInternalServerError || response.Code == http.StatusTooManyRequests:
 			t.tally.failed = append(t.tally.failed, answer)
 		case response.Code == code && strings.Contains(response.Body, text):

@@ -49,7 +49,7 @@ spec:
       {{- with .Values.affinity }}
       affinity: {{ toJson . }}
       {{- end }}
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 55
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -116,10 +116,10 @@ spec:
             path: /healthz
             port: health
         lifecycle:
-          # Keeps serving until the hub has seen this pod leave the Service.
+          # Keeps serving until kube-proxy, and any load balancer, has seen this pod leave the Service.
           preStop:
             sleep:
-              seconds: 5
+              seconds: 15
         {{- with .Values.resources }}
         resources: {{ toJson . }}
         {{- end }}
