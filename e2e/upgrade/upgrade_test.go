@@ -23,8 +23,6 @@ import (
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
 
-const released = "1d04b74"
-
 var ctx = context.Background()
 
 func TestUpgrade(t *testing.T) { Run(t, "upgrade") }
@@ -32,6 +30,7 @@ func TestUpgrade(t *testing.T) { Run(t, "upgrade") }
 // buildRelease returns a directory with the release's two programs and its install.yaml.
 func buildRelease() string {
 	dir := GinkgoT().TempDir()
+	released := strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(testfleet.Root(), "hack", "release", "last-commit")))))
 	build := exec.CommandContext(ctx, "bash", "-ec", `set -o pipefail
 		git -C "$1" archive "$2" | tar -x
 		go build -ldflags='-s -w' -o . . ./cmd/kubectl-fleetauth

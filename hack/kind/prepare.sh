@@ -6,7 +6,7 @@ set -euo pipefail
 umask 022
 cd "$(dirname "$0")/../.."
 
-released=1d04b74
+released=$(<hack/release/last-commit)
 out=$PWD/bin/e2e
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
