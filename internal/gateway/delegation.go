@@ -118,6 +118,8 @@ func (d *Delegation) fromFrontProxy(r *http.Request) bool {
 
 // authenticate returns the caller, and whether the hub's API server forwarded the request.
 func (d *Delegation) authenticate(w http.ResponseWriter, r *http.Request) (caller user.Info, viaHub bool, _ *refusal) {
+	// This is read first, since the CA may arrive while the certificate is checked.
+	caKnown := d.Ready() == nil
 	method := d.token
 	if viaHub = d.fromFrontProxy(r); viaHub {
 		method = d.headers
@@ -136,6 +138,9 @@ func (d *Delegation) authenticate(w http.ResponseWriter, r *http.Request) (calle
 	// A 401 would make a client throw away a login that is good.
 	if hubFailed(err) {
 		return nil, viaHub, unavailable("hub", "the gateway cannot ask the hub who you are")
+	}
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 && !caKnown {
+		return nil, viaHub, unavailable("hub", "the gateway does not have the hub's front-proxy CA yet")
 	}
 	return nil, viaHub, refuse(http.StatusUnauthorized, "unauthenticated", "send a bearer token that the hub accepts, or go through the hub's API server")
 }
@@ -169,7 +174,11 @@ func (d *Delegation) Guard(next http.Handler) http.Handler {
 		caller, _, refused := d.authenticate(w, r)
 		if refused == nil {
 			refused = d.authorize(r.Context(), authorizer.AttributesRecord{User: caller, Verb: "get", Path: r.URL.Path}, func() string {
-				return fmt.Sprintf("%q may not get %s; bind the ClusterRole fleetauth-metrics-reader", caller.GetName(), r.URL.Path)
+				role := "a ClusterRole with get on that path in its nonResourceURLs"
+				if r.URL.Path == "/metrics" {
+					role = "the ClusterRole fleetauth-metrics-reader"
+				}
+				return fmt.Sprintf("%q may not get %s; bind %s", caller.GetName(), r.URL.Path, role)
 			})
 		}
 		if refused != nil {

@@ -1,8 +1,11 @@
 package gateway_test
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	proxyv1 "github.com/fleetauth/fleetauth/api/proxy/v1"
+	"github.com/fleetauth/fleetauth/internal/gateway"
 	"github.com/fleetauth/fleetauth/internal/testfleet"
 	. "github.com/fleetauth/fleetauth/internal/testfleet/spec"
 )
@@ -40,6 +44,24 @@ var _ = Describe("The gateway's own port", func() {
 		pair := hub.Authority.Client("front-proxy")
 		login.CertData, login.KeyData = pair.Cert, pair.Key
 		Expect(whoAmI(login, forged())).To(Answer(401))
+	})
+
+	It("tells the hub to try again, and not that its login is bad, until it has the front-proxy CA", func() {
+		delegation := Must(gateway.NewDelegation(ctx, Must(hub.OperatorConfig(ctx))))
+		pair := hub.Authority.Server("localhost")
+		certificate := Must(tls.X509KeyPair(pair.Cert, pair.Key))
+		listener := Must(new(net.ListenConfig).Listen(ctx, "tcp", testfleet.Loopback(0)))
+		serving, stop := context.WithCancel(ctx)
+		defer stop()
+		go func() {
+			_ = gateway.Serve(serving, listener, delegation.Guard(http.NotFoundHandler()), func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &certificate, nil })
+		}()
+		frontProxy := &rest.Config{Host: "https://" + listener.Addr().String(), TLSClientConfig: rest.TLSClientConfig{
+			ServerName: "localhost", CAData: hub.Authority.PEM, CertData: hub.FrontProxy.Cert, KeyData: hub.FrontProxy.Key,
+		}}
+		Expect(whoAmI(frontProxy, forged())).To(Answer(503, "front-proxy CA"))
+		delegation.Start(serving)
+		Eventually(whoAmI).WithArguments(frontProxy, forged()).Should(Answer(404))
 	})
 
 	It("honours Impersonate headers only where the hub allows them", func() {
