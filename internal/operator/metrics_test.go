@@ -63,6 +63,12 @@ var _ = Describe("The operator's metrics", func() {
 		Expect(reviews() - before).To(BeNumerically("<=", 4))
 	})
 
+	It("are beside Go's profiles, which take a right of their own", func() {
+		Expect(Get(scraper, "/debug/pprof/goroutine?debug=1")()).To(Answer(403, "nonResourceURLs"))
+		Allow(hub, rbacv1.PolicyRule{NonResourceURLs: []string{"/debug/pprof/*"}, Verbs: []string{"get"}}, testfleet.Group("system:serviceaccounts:default"))
+		Eventually(Get(scraper, "/debug/pprof/goroutine?debug=1")).Should(Answer(200, "goroutine profile"))
+	})
+
 	It("have every series, and no user, path or unknown cluster in a label", func() {
 		o := declare(m1, nil)
 		Bind(hub, "cluster-admin", testfleet.User("private-name"))
@@ -111,7 +117,7 @@ var _ = Describe("The operator's metrics", func() {
 		}
 	})
 
-	It("have alert rules that pass promtool, and name only series that exist", func() {
+	It("have alert rules that pass promtool, are in the manual, and name only series that exist", func() {
 		Needs("promtool", "prometheus")
 		var rule struct{ Spec json.RawMessage }
 		Expect(yaml.Unmarshal(Must(os.ReadFile(filepath.Join(testfleet.Root(), "config", "prometheus", "rules.yaml"))), &rule)).To(Succeed())
@@ -125,6 +131,9 @@ var _ = Describe("The operator's metrics", func() {
 		for _, name := range regexp.MustCompile(`fleetauth_\w+`).FindAllString(string(rule.Spec), -1) {
 			Expect(defined).To(ContainSubstring(strconv.Quote(name)))
 		}
+		alert := regexp.MustCompile(`Fleetauth[A-Z]\w+`)
+		manual := Must(os.ReadFile(filepath.Join(testfleet.Root(), "docs", "operations.md")))
+		Expect(alert.FindAllString(string(manual), -1)).To(ConsistOf(alert.FindAllString(string(rule.Spec), -1)))
 		Must(hub.Kubectl(ctx, "", "kustomize", filepath.Join(testfleet.Root(), "config", "prometheus")))
 	})
 })
