@@ -184,6 +184,13 @@ var _ = Describe("A FleetBinding's rights", func() {
 		Expect(AwaitReady(hub, Create(hub, own)).Status).To(And(HaveField("ClustersSynced", 2), HaveField("SkippedHub", "")))
 		Expect(AwaitReady(hub, Create(hub, everywhere)).Status).To(And(HaveField("ClustersMatched", 1), HaveField("SkippedHub", "hub")))
 		Eventually(Condition(hub, Create(hub, selecting), v1alpha1.ConditionReady)).Should(Failing("NoClustersMatched", "it is the hub", "includeHub"))
+		policy := Offer(hub, "m1", nil)
+		for role, message := range map[string]string{"hub": "it is the hub, which takes includeHub", "absent": "no Cluster matches; see"} {
+			Edit(hub, policy, func(p *v1alpha1.AccessPolicy) {
+				p.Spec.ClusterNames, p.Spec.ClusterSelector = nil, &metav1.LabelSelector{MatchLabels: map[string]string{"role": role}}
+			})
+			Eventually(Condition(hub, policy, v1alpha1.ConditionReady)).Should(Failing("NoClustersMatched", message))
+		}
 		Expect(Get(into(hub, "alice"), "/api/v1/secrets")()).To(Answer(403, "has no grant"))
 		Expect(Get(into(hub, "bob"), "/api/v1/secrets")()).To(Answer(403))
 

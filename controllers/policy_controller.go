@@ -58,7 +58,8 @@ func (r *PolicyReconciler) Reconcile(ctx context.Context, name string) (reconcil
 func (r *PolicyReconciler) statusOf(policy *v1alpha1.AccessPolicy, hubErr error) v1alpha1.AccessPolicyStatus {
 	offer := grant.Offer(policy)
 	status := v1alpha1.AccessPolicyStatus{ObservedGeneration: policy.Generation, Conditions: slices.Clone(policy.Status.Conditions)}
-	status.Clusters, _ = r.Index.Reach(offer)
+	var skippedHub string
+	status.Clusters, skippedHub = r.Index.Reach(offer)
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: policy.Generation}
 	switch {
 	case errors.Is(hubErr, errNameTaken):
@@ -67,8 +68,10 @@ func (r *PolicyReconciler) statusOf(policy *v1alpha1.AccessPolicy, hubErr error)
 		ready.Reason, ready.Message = v1alpha1.ReasonWriteFailed, member.Bounded(hubErr.Error())
 	case offer.Invalid != nil:
 		ready.Reason, ready.Message = v1alpha1.ReasonInvalidSelector, member.Bounded(offer.Invalid.Error())
+	case len(status.Clusters) == 0 && skippedHub != "":
+		ready.Reason, ready.Message = v1alpha1.ReasonNoClustersMatched, "only "+skippedHub+" matches, and it is the hub, which takes includeHub: true"
 	case len(status.Clusters) == 0:
-		ready.Reason, ready.Message = v1alpha1.ReasonNoClustersMatched, "no Cluster matches, and the hub takes includeHub: true; see `kubectl get fcl --show-labels`"
+		ready.Reason, ready.Message = v1alpha1.ReasonNoClustersMatched, "no Cluster matches; see `kubectl get fcl --show-labels`"
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "open for requests"
 	}

@@ -57,9 +57,9 @@ func Seen(user string, groups ...string) types.GomegaMatcher {
 	return And(HaveField("Username", user), HaveField("Groups", ConsistOf(append(groups, "system:authenticated"))))
 }
 
-// Condition returns a function that reads a condition of a Cluster or a FleetBinding. One that
+// Condition returns a function that reads a condition of a Cluster, a FleetBinding or an AccessPolicy. One that
 // describes an earlier generation reads as empty. It refreshes the object.
-func Condition[T *v1alpha1.Cluster | *v1alpha1.FleetBinding](hub client.Client, object T, conditionType string) func() (metav1.Condition, error) {
+func Condition[T *v1alpha1.Cluster | *v1alpha1.FleetBinding | *v1alpha1.AccessPolicy](hub client.Client, object T, conditionType string) func() (metav1.Condition, error) {
 	return func() (metav1.Condition, error) {
 		latest := any(object).(client.Object)
 		err := hub.Get(context.Background(), client.ObjectKeyFromObject(latest), latest)
@@ -68,6 +68,8 @@ func Condition[T *v1alpha1.Cluster | *v1alpha1.FleetBinding](hub client.Client, 
 		case *v1alpha1.Cluster:
 			conditions = typed.Status.Conditions
 		case *v1alpha1.FleetBinding:
+			conditions = typed.Status.Conditions
+		case *v1alpha1.AccessPolicy:
 			conditions = typed.Status.Conditions
 		}
 		if found := meta.FindStatusCondition(conditions, conditionType); found != nil && found.ObservedGeneration == latest.GetGeneration() {
