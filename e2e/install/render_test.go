@@ -113,7 +113,7 @@ var _ = Describe("The chart", func() {
 		Expect(pod.Spec.Containers[0].Resources.Limits.Memory().String()).To(Equal("1Gi"))
 	})
 
-	DescribeTable("refuses host names that cannot work, and says what would",
+	DescribeTable("refuses host names and flags that cannot work, and says why",
 		func(settings, text string) {
 			_, err := helm("template", chartDir, "--set="+settings)
 			Expect(err).To(MatchError(ContainSubstring(text)))
@@ -125,6 +125,8 @@ var _ = Describe("The chart", func() {
 		Entry(nil, "gateway.domain=example.com,gateway.service.type=ClusterIP,gateway.service.nodePort=30443", "needs the type NodePort"),
 		Entry(nil, "gateway.domain=example.com,gateway.service.type=NodePort,gateway.service.loadBalancerSourceRanges={10.0.0.0/8}", "needs the type LoadBalancer"),
 		Entry(nil, "gateway.tlsSecret=tls", "needs gateway.domain"),
+		Entry(nil, "extraArgs={--leader-elect=false}", "cannot have --leader-elect=false: the chart sets that"),
+		Entry(nil, "extraArgs={--max-stream-age=1h,--gateway-bind-address=:1}", "cannot have --gateway-bind-address"),
 	)
 
 	DescribeTable("refuses a bad value, and names it",
@@ -140,7 +142,5 @@ var _ = Describe("The chart", func() {
 		Entry("a quantity that is none", `resources.limits.memory="1 GB"`, "/resources/limits/memory"),
 		Entry("an argument that is no flag", `extraArgs=["verbose"]`, "/extraArgs/0"),
 		Entry("an empty label", `gateway.inClusterDomain="cluster..local"`, "/gateway/inClusterDomain"),
-		Entry("two leaders", `extraArgs=["--leader-elect=false"]`, "/extraArgs/0"),
-		Entry("a port that the Service does not know", `extraArgs=["--gateway-bind-address=:1"]`, "/extraArgs/0"),
 	)
 })

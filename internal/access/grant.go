@@ -23,38 +23,47 @@ const failureThreshold = 2 * time.Second
 
 // Write creates a FleetBinding. It replaces one that says something else only with overwrite.
 func Write(ctx context.Context, hub client.Client, wanted *v1alpha1.FleetBinding, overwrite bool) error {
-	return put(ctx, hub, "FleetBinding", wanted, func(stored *v1alpha1.FleetBinding) bool {
-		replaceable := stored.ResourceVersion == "" || overwrite || repeats(wanted.Spec, stored)
+	return put(ctx, hub, "FleetBinding", wanted, func(stored *v1alpha1.FleetBinding) (objection string) {
+		if stored.ResourceVersion != "" && !overwrite {
+			objection = difference(wanted.Spec, stored)
+		}
 		stored.Spec = wanted.Spec
-		return replaceable
+		return objection
 	})
 }
 
-// put creates or updates an object. Its edit reports whether the object that it was given may be replaced.
-func put[T client.Object](ctx context.Context, hub client.Client, kind string, wanted T, edit func(stored T) bool) error {
-	taken := fmt.Errorf("the %s %q exists and says something else; choose another name, or replace it with --overwrite", kind, wanted.GetName())
+const saysSomethingElse = "says something else"
+
+// put creates or updates an object. Its edit says why the object that it was given may not be replaced, if so.
+func put[T client.Object](ctx context.Context, hub client.Client, kind string, wanted T, edit func(stored T) (objection string)) error {
+	var taken error
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		stored := wanted.DeepCopyObject().(T)
 		_, err := controllerutil.CreateOrUpdate(ctx, hub, stored, func() error {
-			if !edit(stored) {
-				return taken
+			if objection := edit(stored); objection != "" {
+				taken = fmt.Errorf("the %s %q exists and %s; choose another name, or replace it with --overwrite", kind, wanted.GetName(), objection)
 			}
-			return nil
+			return taken
 		})
 		return err
 	})
-	if errors.Is(err, taken) {
-		return err
+	if taken != nil {
+		return taken
 	}
 	return kube.OnHub("writing the "+kind, err)
 }
 
-// repeats reports whether a spec is that of a stored binding, or grants an expired one for a new term.
-func repeats(spec v1alpha1.FleetBindingSpec, stored *v1alpha1.FleetBinding) bool {
-	if spec.ExpiresAt != nil && !grant.ParseFleetBinding(stored).Live(time.Now()) {
-		spec.ExpiresAt = stored.Spec.ExpiresAt
+// difference is empty if a spec is that of a stored binding, or grants an expired one for a new term.
+func difference(spec v1alpha1.FleetBindingSpec, stored *v1alpha1.FleetBinding) string {
+	end := spec.ExpiresAt
+	spec.ExpiresAt = stored.Spec.ExpiresAt
+	switch {
+	case !equality.Semantic.DeepEqual(spec, stored.Spec):
+		return saysSomethingElse
+	case end.Equal(stored.Spec.ExpiresAt), end != nil && !grant.ParseFleetBinding(stored).Live(time.Now()):
+		return ""
 	}
-	return equality.Semantic.DeepEqual(spec, stored.Spec)
+	return "differs only in its expiry, which is " + Expiry(stored.Spec.ExpiresAt)
 }
 
 // Await waits until a FleetBinding is bound in every cluster, or has failed in one.
@@ -95,7 +104,11 @@ func errNotBound(binding *v1alpha1.FleetBinding, ready *metav1.Condition) error 
 			causes = append(causes, strings.TrimPrefix(failure.Cluster+": "+failure.Message, ": "))
 		}
 	}
-	return fmt.Errorf("the FleetBinding is written, but bound in full in only %d of %d clusters:\n  %s\n"+
+	extent := "in no cluster"
+	if status := binding.Status; status.ClustersSynced > 0 {
+		extent = fmt.Sprintf("in only %d of %d clusters", status.ClustersSynced, status.ClustersMatched)
+	}
+	return fmt.Errorf("the FleetBinding is written, but bound in full %s:\n  %s\n"+
 		"It applies wherever it can. Fix the cause, correct it with --overwrite, or run: kubectl delete fleetbinding %s",
-		binding.Status.ClustersSynced, binding.Status.ClustersMatched, strings.Join(causes, "\n  "), binding.Name)
+		extent, strings.Join(causes, "\n  "), binding.Name)
 }

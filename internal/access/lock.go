@@ -23,9 +23,11 @@ func WriteLock(ctx context.Context, hub *kube.Server, wanted *v1alpha1.Lock, ove
 	if !apierrors.IsAlreadyExists(err) {
 		return kube.OnHub("writing the Lock", err)
 	}
-	return put(ctx, hub, "Lock", wanted, func(stored *v1alpha1.Lock) bool {
-		replaceable := overwrite || stored.Status.ExpiredGeneration == stored.Generation || equality.Semantic.DeepEqual(stored.Spec, wanted.Spec)
+	return put(ctx, hub, "Lock", wanted, func(stored *v1alpha1.Lock) (objection string) {
+		if !overwrite && stored.Status.ExpiredGeneration != stored.Generation && !equality.Semantic.DeepEqual(stored.Spec, wanted.Spec) {
+			objection = saysSomethingElse
+		}
 		stored.Spec = wanted.Spec
-		return replaceable
+		return objection
 	})
 }

@@ -44,7 +44,7 @@ var _ = Describe("doctor", Ordered, func() {
 		Eventually(plugin).WithArguments("doctor").Should(succeed("APIService", "certificate", "system:auth-delegator", "Cluster "+name))
 		Expect(plugin("doctor", as(hub.Login("nobody")))).To(sayNo("unknown", "as an admin"))
 		Expect(plugin("doctor", "--cluster=absent")).To(sayNo("no such Cluster"))
-		Expect(plugin("doctor", as(m1.Config))).To(sayNo("does not exist", "not installed", "--context"))
+		Expect(plugin("doctor", as(m1.Config))).To(And(sayNo("does not exist", "--context"), HaveField("Out", MatchRegexp("Locks +the CRD is not installed"))))
 	})
 
 	It("spots the group that kubectl create clusterrole writes, and its fix opens the member", func() {

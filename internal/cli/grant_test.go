@@ -70,6 +70,7 @@ var _ = Describe("grant", Ordered, func() {
 		for range 2 {
 			Expect(plugin("grant", name, "--user=cy", cluster, "--clusterrole=view")).To(succeed("is Ready"))
 		}
+		Expect(plugin("grant", name, "--user=cy", cluster, "--clusterrole=view", "--for=1h")).To(fail("only in its expiry, which is never", "--overwrite"))
 		other := []string{"grant", name, "--user=di", cluster, "--clusterrole=view"}
 		Expect(plugin(other...)).To(fail("says something else", "--overwrite"))
 		Expect(plugin(append(other, "--overwrite", "--dry-run=server")...)).To(succeed("dry run"))
@@ -81,6 +82,7 @@ var _ = Describe("grant", Ordered, func() {
 
 	It("says so when the binding cannot apply", func() {
 		Expect(plugin("grant", bindingName(), "--user=ed", cluster, "--cluster=mistyped", "--clusterrole=veiw")).To(fail("mistyped", "veiw", "kubectl delete fleetbinding"))
+		Expect(plugin("grant", bindingName(), "--user=ed", "--cluster=mistyped", "--clusterrole=view")).To(fail("in no cluster", "mistyped"))
 	})
 
 	It("leaves the hub out of a wide grant, and says so", func() {

@@ -65,6 +65,9 @@ func (p *plugin) unjoin(ctx context.Context, name string, o *unjoinOptions) (err
 		return nil
 	case plan.Cluster != nil || plan.Clears() || plan.HadAgent():
 		fmt.Fprintf(p.Out, "Cluster %s has left the fleet.\n", name)
+	case plan.Member == nil:
+		fmt.Fprintf(p.Out, "The hub has no Cluster %s. If a member had that name, its accounts may be left.\n"+
+			"To remove them: kubectl fleetauth unjoin %[1]s --cluster-kubeconfig=FILE%s\n", name, p.hubWords())
 	default:
 		fmt.Fprintf(p.Out, "The hub has no Cluster %s.\n", name)
 	}

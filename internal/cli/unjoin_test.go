@@ -88,6 +88,7 @@ var _ = Describe("unjoin", func() {
 		Expect(Get(bearing(m1, secretsOf(name)[0]), "/api/v1/namespaces")()).To(Answer(http.StatusOK))
 		Expect(plugin("join", name, adminOf(m1))).To(fail("being deleted"))
 		Expect(plugin("unjoin", name, adminOf(m1), "--timeout=500ms", "--force")).To(succeed())
+		Expect(plugin("unjoin", name, "--force")).To(succeed("has no Cluster "+name, "unjoin "+name+" --cluster-kubeconfig=FILE"))
 		expectGone(name, m1)
 	})
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fleetauth/fleetauth/internal/kube"
 )
@@ -38,6 +39,9 @@ func passed(check, detail string) Finding { return Finding{check, ResultOK, deta
 func failed(check, detail, fix string) Finding { return Finding{check, ResultFailed, detail, fix} }
 
 func unchecked(check string, err error) Finding {
+	if meta.IsNoMatchError(err) {
+		return failed(check, "the CRD is not installed", fixInstall)
+	}
 	if apierrors.IsForbidden(err) {
 		return Finding{check, ResultUnknown, err.Error(), "run doctor as an admin of the hub"}
 	}

@@ -27,9 +27,7 @@ const FixCap = "give the Cluster a joinFrom, so that the operator joins it again
 
 func checkClusters(ctx context.Context, hub *kube.Server, only string) (findings []Finding) {
 	var clusters v1alpha1.ClusterList
-	if err := hub.List(ctx, &clusters); meta.IsNoMatchError(err) {
-		return []Finding{failed("Clusters", "the CRD is not installed", fixInstall)}
-	} else if err != nil {
+	if err := hub.List(ctx, &clusters); err != nil {
 		return []Finding{unchecked("Clusters", err)}
 	}
 	for _, cluster := range clusters.Items {
@@ -131,9 +129,7 @@ func clusterFix(cluster *v1alpha1.Cluster, reason string) string {
 
 func checkFleetBindings(ctx context.Context, hub *kube.Server) (findings []Finding) {
 	var bindings v1alpha1.FleetBindingList
-	if err := hub.List(ctx, &bindings); meta.IsNoMatchError(err) {
-		return []Finding{failed("FleetBindings", "the CRD is not installed", fixInstall)}
-	} else if err != nil {
+	if err := hub.List(ctx, &bindings); err != nil {
 		return []Finding{unchecked("FleetBindings", err)}
 	}
 	failing := map[string][]string{}

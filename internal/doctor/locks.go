@@ -1,8 +1,8 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/fleetauth/fleetauth/api/v1alpha1"
@@ -14,7 +14,7 @@ import (
 func checkLocks(ctx context.Context, hub *kube.Server) (findings []Finding) {
 	var locks v1alpha1.LockList
 	var clusters v1alpha1.ClusterList
-	if err := errors.Join(hub.List(ctx, &locks), hub.List(ctx, &clusters)); err != nil {
+	if err := cmp.Or(hub.List(ctx, &locks), hub.List(ctx, &clusters)); err != nil {
 		return []Finding{unchecked("Locks", err)}
 	}
 	for _, lock := range locks.Items {

@@ -5,6 +5,11 @@
 {{- else if or (lt $port 1024) (has $port (list 8444 8081)) }}
 {{- fail "containerPort must be 1024 or more, and not 8444 or 8081, which serve the metrics and the probes" }}
 {{- end }}
+{{- range .Values.extraArgs }}
+{{- if regexMatch "^--(namespace|replica|leader-elect|kubeconfig|[a-z-]+-bind-address)(=|$)" . }}
+{{- fail (printf "extraArgs cannot have %s: the chart sets that flag, and its Service, probes and RBAC depend on it" .) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
