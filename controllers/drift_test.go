@@ -17,6 +17,8 @@ import (
 
 var _ = Describe("Drift in a member", Ordered, func() {
 	var o *onboarding
+	// This is read once: the member's aggregation controller can write the role again after a repair.
+	var original []grant.Stored
 	role := func() *rbacv1.ClusterRole { return &rbacv1.ClusterRole{ObjectMeta: Named(v1alpha1.ImpersonatorName)} }
 	binding := func() *rbacv1.ClusterRoleBinding {
 		return &rbacv1.ClusterRoleBinding{ObjectMeta: Named(v1alpha1.ImpersonatorName)}
@@ -34,12 +36,12 @@ var _ = Describe("Drift in a member", Ordered, func() {
 		o = onboard(m1)
 		Grant(hub, "m1", testfleet.User("alice"))
 		Eventually(Get(impersonating(o, "alice"), "/api")).Should(Answer(200))
+		original = Must(content())
 	})
 
 	DescribeTable("is put back with no change on the hub", func(tamper func()) {
-		before := Must(content())
 		tamper()
-		Eventually(content).Should(Equal(before))
+		Eventually(content).Should(Equal(original))
 		Eventually(Get(impersonating(o, "alice"), "/api")).Should(Answer(200))
 		Eventually(Get(impersonating(o, "mallory"), "/api")).Should(Answer(403))
 	},
