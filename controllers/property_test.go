@@ -135,7 +135,10 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 	Expect(hub.Get(ctx, client.ObjectKey{Name: member.Name}, cluster)).To(Succeed())
 	for _, subjects := range callers {
 		caller := callerOf(subjects...)
-		unreserved := callerOf(slices.DeleteFunc(slices.Clone(subjects), func(s rbacv1.Subject) bool { return !slices.Contains(plainSubjects, s) })...)
+		unreserved := callerOf(slices.DeleteFunc(slices.Clone(subjects), func(s rbacv1.Subject) bool {
+			// Of several users, the caller is only the last.
+			return !slices.Contains(plainSubjects, s) || s.Kind != rbacv1.GroupKind && callerOf(s).User != caller.User
+		})...)
 		login := rest.CopyConfig(ownPort)
 		login.Impersonate = rest.ImpersonationConfig{UserName: caller.User, Groups: caller.Groups}
 		// The hub's authorizer has no part in this answer, so it shows the live index alone.
@@ -163,7 +166,9 @@ func checkMember(g Gomega, member *testfleet.Server, ownPort *rest.Config, calle
 			g.Expect(grant.UserInfo{User: access.User, Groups: access.Groups}).To(Equal(decision.Sent), about)
 			g.Expect(allows(hub, caller, entry)).To(BeTrue(), "the hub does not allow %s", about)
 			g.Expect(response.Body).NotTo(Or(ContainSubstring("fleetauth: "), ContainSubstring("impersonate")), about)
-			if sent.Insert(grant.User(access.User)); access.User != caller.User {
+			// A FleetBinding needs the stand-in as soon as an RBAC grant that also names the caller ends.
+			byFleetBinding := slices.ContainsFunc(access.Groups, func(group string) bool { return strings.HasPrefix(group, grant.BindingGroupPrefix) })
+			if sent.Insert(grant.User(access.User)); access.User != caller.User || byFleetBinding {
 				sent.Insert(grant.User(grant.GroupMember))
 			}
 			for _, group := range access.Groups {
